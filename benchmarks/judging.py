@@ -20,7 +20,7 @@ from typing import Any
 
 import psutil
 
-from profbench_utils.study.loading import init
+from profbench_utils.readers.loading import init
 from tests.mock_endpoint import MockEndpoint, Request, chance, error, ok
 from tests.models.workload import tasks, write_tasks
 

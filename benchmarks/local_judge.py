@@ -14,10 +14,10 @@ from pathlib import Path
 import pandas as pd
 import statsmodels.api as sm
 
-from profbench_utils.models import local
-from profbench_utils.models.local_models import Model
+from profbench_utils.local import judge as local
+from profbench_utils.local.encoders import Model
+from profbench_utils.readers.loading import init
 from profbench_utils.stats.agreement import macro_f1
-from profbench_utils.study.loading import init
 from profbench_utils.study.schema import conform
 
 

@@ -5,7 +5,7 @@ from typing import Any
 # Imported on first use, so that the command line starts without pandas.
 _HOMES = {
     "errors": ["InputError"],
-    "study.loading": ["load", "init", "add"],
+    "readers.loading": ["load", "init", "add"],
     "api": ["score", "compare", "allocate", "route"],
     "models": ["judge", "generate", "sweep", "evaluate"],
     "display": ["tables", "plot", "findings", "audit"],

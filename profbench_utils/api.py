@@ -9,16 +9,16 @@ from typing import Literal
 import pandas as pd
 
 from profbench_utils.errors import InputError, Missing, log
+from profbench_utils.readers.allocation_files import read_scores, read_variances
+from profbench_utils.readers.loading import Source, load, study_of
+from profbench_utils.readers.sheets import read_sheet
 from profbench_utils.stats.allocation import Allocation, allocation
 from profbench_utils.stats.comparison import generator_differences, grading_order, judge_differences
 from profbench_utils.stats.intervals import MAX_UNSCORED
 from profbench_utils.stats.results import PublishedScores, Scores
 from profbench_utils.stats.routing import Routing, best_routing
-from profbench_utils.study.allocations import read_scores, read_variances
-from profbench_utils.study.loading import Source, load, study_of
 from profbench_utils.study.plans import effort_pairs, with_adaptive
 from profbench_utils.study.schema import KEYS, Study, choose, name_rows
-from profbench_utils.study.sheets import read_sheet
 
 Names = Sequence[str] | None
 Unscored = Literal["apart", "no"]

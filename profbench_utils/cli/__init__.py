@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 import typer
 
-from profbench_utils.cli import analysis, calls, pages, studies
+from profbench_utils.cli import analysis, pages, paid, studies
 from profbench_utils.errors import InputError, RunStopped, log
 
 app = typer.Typer(
@@ -20,10 +20,10 @@ COMMANDS: list[Callable[..., None]] = [
     studies.init,
     studies.add,
     studies.sheet,
-    calls.judge,
-    calls.generate,
-    calls.sweep,
-    calls.evaluate,
+    paid.judge,
+    paid.generate,
+    paid.sweep,
+    paid.evaluate,
     analysis.score,
     analysis.compare,
     analysis.route,

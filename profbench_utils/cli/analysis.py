@@ -44,7 +44,7 @@ def score(
     if form == "table":
         return _print_boards(scores)
     if form == "official":
-        from profbench_utils.stats.official import official_scores
+        from profbench_utils.display.harness_format import official_scores
 
         return _print_json(official_scores(scores, of_generators=bool(generators)))
     records = scores.records

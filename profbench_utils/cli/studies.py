@@ -24,7 +24,7 @@ def init(
     labelled_by: Annotated[Literal["human", "model"] | None, Option(help="Who made the labels [human].")] = None,
 ) -> None:
     """Make a study from a data set or from your files."""
-    from profbench_utils.study import loading
+    from profbench_utils.readers import loading
 
     _describe(loading.init(study, *sources, description=description, labelled_by=labelled_by))
 
@@ -36,7 +36,7 @@ def add(
     rater: Annotated[str | None, Option(help="Who made the labels, where no rater column says so.")] = None,
 ) -> None:
     """Add rubrics, reports, labels or verdicts to a study."""
-    from profbench_utils.study import loading
+    from profbench_utils.readers import loading
 
     _describe(loading.add(study, *files, replace=replace, rater=rater))
 

@@ -6,17 +6,17 @@ from typing import Any
 
 import pandas as pd
 
+from profbench_utils.client.cache import Cache
+from profbench_utils.client.calls import Call
+from profbench_utils.client.costs import Price
+from profbench_utils.client.documents import task_documents
+from profbench_utils.client.options import Options
+from profbench_utils.client.protocol import Settings
+from profbench_utils.client.runs import departures, obtain, provenance, usage
+from profbench_utils.client.summary import Summary
 from profbench_utils.errors import InputError, log, some
-from profbench_utils.models.cache import Cache
-from profbench_utils.models.calls import Call
-from profbench_utils.models.costs import Price
-from profbench_utils.models.documents import task_documents
-from profbench_utils.models.options import Options
-from profbench_utils.models.protocol import Settings
-from profbench_utils.models.runs import departures, obtain, provenance, usage
-from profbench_utils.models.summary import Summary
 from profbench_utils.paths import DATA
-from profbench_utils.study.allocations import read_allocation
+from profbench_utils.readers.allocation_files import read_allocation
 from profbench_utils.study.schema import Record, Study
 from profbench_utils.study.store import check_name, read_study, save_reports
 

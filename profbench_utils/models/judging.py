@@ -8,13 +8,13 @@ from typing import Any
 
 import pandas as pd
 
+from profbench_utils.client.options import Options
+from profbench_utils.client.protocol import EFFORTS
+from profbench_utils.client.summary import Summary
 from profbench_utils.errors import InputError, log, some
-from profbench_utils.models.options import Options
-from profbench_utils.models.protocol import EFFORTS
-from profbench_utils.models.summary import Summary
 from profbench_utils.models.verdicts import IDENTITY, NO_VERDICT, TEMPLATES, Graded, grade, held_rows, is_local
 from profbench_utils.study.plans import Plan
-from profbench_utils.study.replies import strip_thinking
+from profbench_utils.study.reply_text import strip_thinking
 from profbench_utils.study.schema import PAIR, Record, Study, choose
 from profbench_utils.study.store import check_name, read_run, read_study, save_verdicts
 

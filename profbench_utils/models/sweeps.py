@@ -9,11 +9,11 @@ from typing import Any
 
 import pandas as pd
 
+from profbench_utils.client.options import Options
+from profbench_utils.client.summary import INTERRUPTED, Summary
 from profbench_utils.errors import InputError, log
 from profbench_utils.models.generating import generate, plan_samples
 from profbench_utils.models.judging import describe_judge, gradable_pairs, run_judge
-from profbench_utils.models.options import Options
-from profbench_utils.models.summary import INTERRUPTED, Summary
 from profbench_utils.models.verdicts import is_local
 from profbench_utils.study.schema import REPORT, Record, conform
 from profbench_utils.study.store import check_name, read_run, read_study

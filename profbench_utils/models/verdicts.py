@@ -8,15 +8,15 @@ from pathlib import Path
 
 import pandas as pd
 
+from profbench_utils.client.cache import Cache
+from profbench_utils.client.calls import Call
+from profbench_utils.client.costs import Price
+from profbench_utils.client.endpoints import Endpoint
+from profbench_utils.client.options import Options
+from profbench_utils.client.protocol import Settings
+from profbench_utils.client.runs import departures, obtain, provenance, usage
+from profbench_utils.client.summary import Summary
 from profbench_utils.errors import InputError, log
-from profbench_utils.models.cache import Cache
-from profbench_utils.models.calls import Call
-from profbench_utils.models.costs import Price
-from profbench_utils.models.endpoints import Endpoint
-from profbench_utils.models.options import Options
-from profbench_utils.models.protocol import Settings
-from profbench_utils.models.runs import departures, obtain, provenance, usage
-from profbench_utils.models.summary import Summary
 from profbench_utils.study.plans import needs_high_effort
 from profbench_utils.study.schema import PAIR, USAGE, Record, conform, is_current
 from profbench_utils.study.store import check_name, read_run
@@ -73,7 +73,7 @@ def _grade_locally(path: Path, pairs: pd.DataFrame, name: str, settings: Record,
     summary.notes.append(f"{(~done).sum():,} pairs {'to judge' if options.dry_run else 'judged'} in this process.")
     if options.dry_run or done.all():
         return summary, record, held
-    from profbench_utils.models.local import judge_locally  # needs PyTorch
+    from profbench_utils.local.judge import judge_locally  # needs PyTorch
 
     record, rows = judge_locally(path, pairs[~done].reset_index(drop=True), settings["model"])
     return summary, record, pd.concat([held[done], conform("verdicts", rows)])

@@ -1,1 +1,1 @@
-"""Studies: their tables, their folder, and the files and data sets that they are made from."""
+"""A study's tables and its folder."""

@@ -10,8 +10,8 @@ from typing import Any
 import pandas as pd
 import pytest
 
-from profbench_utils.models import batch, engine
-from profbench_utils.study.loading import init
+from profbench_utils.client import batch, engine
+from profbench_utils.readers.loading import init
 from profbench_utils.study.store import read_run
 from tests.mock_endpoint import MockEndpoint
 from tests.models.workload import tasks, write_tasks

@@ -7,8 +7,8 @@ import pandas as pd
 import pytest
 
 from profbench_utils.errors import InputError
-from profbench_utils.models import local
-from profbench_utils.models.local_models import Model
+from profbench_utils.local import judge as local
+from profbench_utils.local.encoders import Model
 from profbench_utils.study.schema import PAIR
 
 NLI = "cross-encoder/nli-MiniLM2-L6-H768"

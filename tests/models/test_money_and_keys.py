@@ -3,9 +3,9 @@ import asyncio
 import pytest
 
 from profbench_utils import models
+from profbench_utils.client.connection import Connection
+from profbench_utils.client.endpoints import find_endpoint
 from profbench_utils.errors import InputError, RunStopped
-from profbench_utils.models.connection import Connection
-from profbench_utils.models.endpoints import find_endpoint
 from tests.mock_endpoint import error, ok
 from tests.models.conftest import all_bytes, verdicts
 

@@ -8,9 +8,9 @@ import pytest
 from aiohttp import web
 
 from profbench_utils import models
+from profbench_utils.client.engine import ATTEMPTS, PAID_ATTEMPTS
+from profbench_utils.client.replies import read_reply
 from profbench_utils.errors import RunStopped
-from profbench_utils.models.engine import ATTEMPTS, PAID_ATTEMPTS
-from profbench_utils.models.replies import read_reply
 from tests.mock_endpoint import MockEndpoint, error, ok
 from tests.models.conftest import one_report, verdicts
 from tests.models.workload import tasks

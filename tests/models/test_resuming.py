@@ -13,11 +13,11 @@ from contextlib import closing
 import pytest
 
 from profbench_utils import models
+from profbench_utils.client import engine
+from profbench_utils.client.cache import Cache
 from profbench_utils.errors import InputError, RunStopped
-from profbench_utils.models import engine
-from profbench_utils.models.cache import Cache
 from profbench_utils.paths import DATA
-from profbench_utils.study.allocations import read_allocation
+from profbench_utils.readers.allocation_files import read_allocation
 from tests.mock_endpoint import chance, error, ok
 from tests.models.conftest import edit_lines, reports, stored_replies, verdicts
 from tests.models.workload import tasks

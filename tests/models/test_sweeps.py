@@ -6,7 +6,7 @@ import pytest
 from profbench_utils import models
 from profbench_utils.errors import InputError, RunStopped
 from profbench_utils.paths import DATA
-from profbench_utils.study.loading import add
+from profbench_utils.readers.loading import add
 from profbench_utils.study.plans import Plan, Route
 from profbench_utils.study.store import read_study
 from tests.mock_endpoint import error, ok

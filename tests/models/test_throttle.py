@@ -10,14 +10,14 @@ from typing import Any
 
 import pytest
 
-from profbench_utils.models import engine, schedule, throttle
-from profbench_utils.models.cache import Cache
-from profbench_utils.models.calls import Call
-from profbench_utils.models.costs import Budget, Price
-from profbench_utils.models.endpoints import Endpoint
-from profbench_utils.models.ledger import Ledger
-from profbench_utils.models.protocol import Settings
-from profbench_utils.models.replies import Failure, Reply
+from profbench_utils.client import engine, schedule, throttle
+from profbench_utils.client.cache import Cache
+from profbench_utils.client.calls import Call
+from profbench_utils.client.costs import Budget, Price
+from profbench_utils.client.endpoints import Endpoint
+from profbench_utils.client.ledger import Ledger
+from profbench_utils.client.protocol import Settings
+from profbench_utils.client.replies import Failure, Reply
 
 
 class Clock(selectors.SelectSelector):

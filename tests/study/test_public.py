@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 import profbench_utils as pb
+from profbench_utils.readers import public
 from profbench_utils.stats import allocation
-from profbench_utils.study import public
 from tests.samples import profbench_shaped, value, write
 
 

@@ -1,6 +1,6 @@
 import pytest
 
-from profbench_utils.study.replies import parse_verdict, strip_thinking
+from profbench_utils.study.reply_text import parse_verdict, strip_thinking
 
 YES = ["Yes", "yes", "\u200bYes", "Yes.", "\n\nYes", "**Yes**", "Yes, it gives the", "Yes it does", "True", "1"]
 YES += ["Answer: Yes", "The rate is given.\n\nYes", "\uff39\uff45\uff53", "Yes, no errors appear", '{"verdict": "yes"}']

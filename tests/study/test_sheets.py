@@ -9,7 +9,7 @@ import pytest
 from openpyxl import Workbook
 
 import profbench_utils as pb
-from profbench_utils.study import sheets
+from profbench_utils.readers import sheets
 from tests.samples import RUBRIC, VERDICTS, profbench_shaped, write
 
 

@@ -9,9 +9,10 @@ import pandas as pd
 
 from profbench_utils.errors import InputError, log, some
 from profbench_utils.paths import DATA
-from profbench_utils.study import cells, nested, official, public, published, rubrics, store, tables
+from profbench_utils.readers import cells, flat_tables, harness_files, public, rubrics, task_files
+from profbench_utils.readers.sheets import Sheet, rater_columns, read_sheet
+from profbench_utils.study import published, store
 from profbench_utils.study.schema import Study, checksum
-from profbench_utils.study.sheets import Sheet, rater_columns, read_sheet
 
 Source: TypeAlias = Path | str | pd.DataFrame
 Reader = Callable[[Study, Sheet, bool], Study]
@@ -19,14 +20,14 @@ EXAMPLE = DATA / "example"
 
 # The first kind whose columns are all there reads the file.
 _KINDS: list[tuple[str, Reader, str]] = [
-    ("the official harness's verdicts", official.add_judged, "task_id criterion response judge_rating"),
-    ("the official harness's reports", official.add_generated, "task_id rubrics response"),
-    ("a HealthBench file", nested.add_healthbench, "prompt_id prompt rubrics"),
-    ("a tasks file", nested.add_task_file, "task_id prompt rubrics"),
-    ("a verdict table", tables.add_verdicts, "task_id criterion_id generator verdict"),
-    ("labels", tables.add_labels, "task_id criterion_id generator human"),
-    ("a blind sheet", tables.add_labels, "pair human"),
-    ("reports", tables.add_reports, "task_id generator response"),
+    ("the official harness's verdicts", harness_files.add_judged, "task_id criterion response judge_rating"),
+    ("the official harness's reports", harness_files.add_generated, "task_id rubrics response"),
+    ("a HealthBench file", task_files.add_healthbench, "prompt_id prompt rubrics"),
+    ("a tasks file", task_files.add_task_file, "task_id prompt rubrics"),
+    ("a verdict table", flat_tables.add_verdicts, "task_id criterion_id generator verdict"),
+    ("labels", flat_tables.add_labels, "task_id criterion_id generator human"),
+    ("a blind sheet", flat_tables.add_labels, "pair human"),
+    ("reports", flat_tables.add_reports, "task_id generator response"),
     ("a rubric sheet", rubrics.add_rubric, "task_id prompt criterion"),
 ]
 
@@ -36,7 +37,7 @@ def add_sheet(study: Study, sheet: Sheet, replace: bool = False) -> Study:
     present = {*sheet.cells, *(["human"] if rater_columns(sheet) else [])}
     lacks = [([name for name in needs.split() if name not in present], kind, read) for kind, read, needs in _KINDS]
     missing, kind, read = min(lacks, key=lambda entry: (len(entry[0]), bool(entry[0]) and "harness" in entry[1]))
-    if missing or read not in (official.add_judged, official.add_generated):
+    if missing or read not in (harness_files.add_judged, harness_files.add_generated):
         sheet.refuse_broken_lines()
     elif sheet.broken_lines:  # a stopped run of the harness leaves a torn line
         log.warning(f"{sheet.source}: {len(sheet.broken_lines)} skipped, not JSON: line {some(sheet.broken_lines)}.")
@@ -49,7 +50,7 @@ def add_sheet(study: Study, sheet: Sheet, replace: bool = False) -> Study:
             f"{sheet.source} has the columns {some(sheet.cells, 12)}. To be read as {kind} it also needs "
             f"{some(missing)}. The project's docs/formats.md lists every kind of file."
         )
-    if study.tasks.empty and read in (tables.add_labels, tables.add_reports):
+    if study.tasks.empty and read in (flat_tables.add_labels, flat_tables.add_reports):
         raise InputError(f"{sheet.source} holds {kind}. Start a study from a rubric, then add it with `profbench add`.")
     return read(study, sheet, replace)
 

@@ -9,7 +9,7 @@ from email.utils import mktime_tz, parsedate_tz
 from functools import lru_cache
 from typing import Any
 
-from profbench_utils.study.replies import parse_verdict, strip_thinking
+from profbench_utils.study.reply_text import parse_verdict, strip_thinking
 
 # How a request differed from the one first planned, e.g. {"top_p": None, "cap": 16}.
 Fixes = dict[str, Any]

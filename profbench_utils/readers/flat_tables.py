@@ -3,13 +3,13 @@
 import pandas as pd
 
 from profbench_utils.errors import InputError, log
-from profbench_utils.study import cells
+from profbench_utils.readers import cells
+from profbench_utils.readers.rubrics import rubric_parts
+from profbench_utils.readers.sheets import Sheet, check_headings, rater_columns
 from profbench_utils.study.labelling import pair_codes
 from profbench_utils.study.merging import extend
-from profbench_utils.study.replies import strip_thinking
-from profbench_utils.study.rubrics import rubric_parts
+from profbench_utils.study.reply_text import strip_thinking
 from profbench_utils.study.schema import CRITERION, KEYS, PAIR, REPORT, UNNAMED, Study, name_rows, positions
-from profbench_utils.study.sheets import Sheet, check_headings, rater_columns
 
 _USAGE = ["cost_usd", "tokens_in", "tokens_out"]
 

@@ -6,8 +6,8 @@ from collections import Counter
 from dataclasses import dataclass, field
 from typing import Self
 
+from profbench_utils.client.costs import total
 from profbench_utils.errors import RunStopped
-from profbench_utils.models.costs import total
 
 INTERRUPTED = "Interrupted."
 

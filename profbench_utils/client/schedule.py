@@ -6,8 +6,8 @@ from collections import deque
 from collections.abc import Sequence
 from typing import Any
 
-from profbench_utils.models.calls import Call
-from profbench_utils.models.engine import Engine
+from profbench_utils.client.calls import Call
+from profbench_utils.client.engine import Engine
 
 PROBES = 3
 OPEN_PREFIXES = 32  # more at once could push each other out of a server's cache

@@ -10,19 +10,19 @@ from typing import TYPE_CHECKING, Any
 
 from filelock import FileLock, Timeout
 
+from profbench_utils.client.cache import Cache
+from profbench_utils.client.calls import Call
+from profbench_utils.client.costs import Price, total
+from profbench_utils.client.endpoints import Endpoint
+from profbench_utils.client.ledger import Ledger
+from profbench_utils.client.options import Options
+from profbench_utils.client.replies import Reply
+from profbench_utils.client.summary import INTERRUPTED, Summary
 from profbench_utils.errors import log
-from profbench_utils.models.cache import Cache
-from profbench_utils.models.calls import Call
-from profbench_utils.models.costs import Price, total
-from profbench_utils.models.endpoints import Endpoint
-from profbench_utils.models.ledger import Ledger
-from profbench_utils.models.options import Options
-from profbench_utils.models.replies import Reply
-from profbench_utils.models.summary import INTERRUPTED, Summary
 from profbench_utils.study.schema import USAGE, Record
 
 if TYPE_CHECKING:
-    from profbench_utils.models.engine import Engine
+    from profbench_utils.client.engine import Engine
 
 TYPICAL_THINKING = {"minimal": 10, "low": 130, "medium": 300}  # tokens a verdict, after Table 2; otherwise 800
 
@@ -111,11 +111,8 @@ def _estimate(summary: Summary, pending: list[Call], ledger: Ledger) -> Summary:
 
 
 def _fetch(summary: Summary, pending: list[Call], ledger: Ledger, options: Options) -> None:
-    from profbench_utils.models import (
-        batch,
-        engine,
-        schedule,
-    )  # the SDK is slow to import, and a finished run needs none
+    # The SDK is slow to import, and a finished run needs none.
+    from profbench_utils.client import batch, engine, schedule
 
     if options.import_batch:
         return batch.import_results(Path(options.import_batch), ledger)

@@ -7,14 +7,14 @@ from pathlib import Path
 import pandas as pd
 
 from profbench_utils.errors import log
-from profbench_utils.study import cells
+from profbench_utils.readers import cells
+from profbench_utils.readers.flat_tables import report_rows
+from profbench_utils.readers.rubrics import criterion_ids, rubric_parts
+from profbench_utils.readers.sheets import Sheet
+from profbench_utils.readers.task_files import flatten_rubrics
 from profbench_utils.study.merging import extend
-from profbench_utils.study.nested import flatten_rubrics
-from profbench_utils.study.replies import parse_verdict
-from profbench_utils.study.rubrics import criterion_ids, rubric_parts
+from profbench_utils.study.reply_text import parse_verdict
 from profbench_utils.study.schema import PAIR, REPORT, UNNAMED, Record, Study, name_rows, positions
-from profbench_utils.study.sheets import Sheet
-from profbench_utils.study.tables import report_rows
 
 # Files of judged generated reports do not name their judge: the harness has only this one.
 HARNESS_JUDGE = "gpt-oss-120b_reasoning_adaptive"

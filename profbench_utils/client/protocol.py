@@ -7,9 +7,9 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
+from profbench_utils.client.endpoints import Endpoint, Traits, traits
+from profbench_utils.client.replies import Failure, Fixes, Reply
 from profbench_utils.errors import InputError
-from profbench_utils.models.endpoints import Endpoint, Traits, traits
-from profbench_utils.models.replies import Failure, Fixes, Reply
 
 # Each level's share of the output cap, where effort has to be sent as a thinking budget.
 EFFORTS = {"none": 0, "minimal": 0.1, "low": 0.2, "medium": 0.5, "high": 0.8, "xhigh": 0.95, "max": 0.95}

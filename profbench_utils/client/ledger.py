@@ -5,11 +5,11 @@ from collections.abc import Sequence
 
 from tqdm.auto import tqdm
 
-from profbench_utils.models.cache import Cache
-from profbench_utils.models.calls import Call
-from profbench_utils.models.costs import Budget, Price
-from profbench_utils.models.protocol import Settings
-from profbench_utils.models.replies import Reply
+from profbench_utils.client.cache import Cache
+from profbench_utils.client.calls import Call
+from profbench_utils.client.costs import Budget, Price
+from profbench_utils.client.protocol import Settings
+from profbench_utils.client.replies import Reply
 
 
 class Ledger:

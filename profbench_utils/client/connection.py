@@ -6,8 +6,8 @@ from typing import Any
 import httpx2
 import openai
 
-from profbench_utils.models.endpoints import KNOWLEDGE, Endpoint
-from profbench_utils.models.replies import Failure, Reply, read_reply
+from profbench_utils.client.endpoints import KNOWLEDGE, Endpoint
+from profbench_utils.client.replies import Failure, Reply, read_reply
 
 UNREACHABLE = "The connection failed"
 

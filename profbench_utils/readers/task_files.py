@@ -5,11 +5,11 @@ from typing import Any
 
 import pandas as pd
 
-from profbench_utils.study import cells
-from profbench_utils.study.rubrics import COLUMNS, add_tasks, criterion_ids, rubric_parts
+from profbench_utils.readers import cells
+from profbench_utils.readers.flat_tables import report_rows
+from profbench_utils.readers.rubrics import COLUMNS, add_tasks, criterion_ids, rubric_parts
+from profbench_utils.readers.sheets import Sheet, check_headings, column_name
 from profbench_utils.study.schema import CRITERION, UNNAMED, Study
-from profbench_utils.study.sheets import Sheet, check_headings, column_name
-from profbench_utils.study.tables import report_rows
 
 _RESPONSE, _LABEL = "_response", ("_fulfilment", "_fulfillment")
 

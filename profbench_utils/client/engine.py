@@ -5,13 +5,13 @@ import random
 from time import monotonic
 from typing import Any
 
+from profbench_utils.client.calls import EMPTY, Call
+from profbench_utils.client.connection import UNREACHABLE, Connection
+from profbench_utils.client.endpoints import Endpoint
+from profbench_utils.client.ledger import Ledger
+from profbench_utils.client.replies import Failure, Fixes, Reply
+from profbench_utils.client.throttle import Throttle
 from profbench_utils.errors import log
-from profbench_utils.models.calls import EMPTY, Call
-from profbench_utils.models.connection import UNREACHABLE, Connection
-from profbench_utils.models.endpoints import Endpoint
-from profbench_utils.models.ledger import Ledger
-from profbench_utils.models.replies import Failure, Fixes, Reply
-from profbench_utils.models.throttle import Throttle
 
 ATTEMPTS = 7  # for failures that cost nothing
 PAID_ATTEMPTS = 3  # for those that may: timeouts and empty replies

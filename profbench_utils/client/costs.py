@@ -5,10 +5,10 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from profbench_utils.client.calls import Call
+from profbench_utils.client.endpoints import KNOWLEDGE, Endpoint, traits
+from profbench_utils.client.replies import Fixes, Reply
 from profbench_utils.errors import InputError
-from profbench_utils.models.calls import Call
-from profbench_utils.models.endpoints import KNOWLEDGE, Endpoint, traits
-from profbench_utils.models.replies import Fixes, Reply
 
 SEARCH_FEE = 0.01  # dollars a search at OpenAI, beside the tokens
 MOST_SEARCHES = 30

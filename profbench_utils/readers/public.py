@@ -11,11 +11,11 @@ import pandas as pd
 
 from profbench_utils.errors import InputError
 from profbench_utils.paths import DATA
+from profbench_utils.readers.sheets import read_sheet
+from profbench_utils.readers.task_files import add_task_file
 from profbench_utils.study.merging import extend
-from profbench_utils.study.nested import add_task_file
-from profbench_utils.study.replies import parse_verdict
+from profbench_utils.study.reply_text import parse_verdict
 from profbench_utils.study.schema import CRITERION, REPORT, UNNAMED, Study, checksum
-from profbench_utils.study.sheets import read_sheet
 
 SOURCES = DATA / "sources.csv"
 Files = dict[str, Path]

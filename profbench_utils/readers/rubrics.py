@@ -7,10 +7,10 @@ from pathlib import Path
 import pandas as pd
 
 from profbench_utils.errors import InputError, log
-from profbench_utils.study import cells
+from profbench_utils.readers import cells
+from profbench_utils.readers.sheets import Sheet, check_headings
 from profbench_utils.study.merging import extend
 from profbench_utils.study.schema import CRITERION, Study, digest, name_rows, positions, split_types
-from profbench_utils.study.sheets import Sheet, check_headings
 
 COLUMNS = ["task_id", "prompt", "domain", "filepaths", "criterion_id", "criterion", "weight", "criterion_type"]
 

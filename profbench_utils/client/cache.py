@@ -10,8 +10,8 @@ from typing import Self
 
 from filelock import FileLock
 
+from profbench_utils.client.replies import Fixes, Reply, read_reply
 from profbench_utils.errors import InputError
-from profbench_utils.models.replies import Fixes, Reply, read_reply
 
 FORMAT = 1
 SCHEMA = f"""

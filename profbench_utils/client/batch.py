@@ -9,12 +9,12 @@ from typing import Any
 
 import openai
 
+from profbench_utils.client.calls import Call
+from profbench_utils.client.engine import Engine
+from profbench_utils.client.ledger import Ledger
+from profbench_utils.client.protocol import Settings, digest
+from profbench_utils.client.replies import Fixes, dig, read_reply
 from profbench_utils.errors import InputError, log
-from profbench_utils.models.calls import Call
-from profbench_utils.models.engine import Engine
-from profbench_utils.models.ledger import Ledger
-from profbench_utils.models.protocol import Settings, digest
-from profbench_utils.models.replies import Fixes, dig, read_reply
 
 MAX_REQUESTS, MAX_BYTES = 50_000, 200_000_000
 FIRST_POLL, LONGEST_POLL = 0.5, 60  # seconds

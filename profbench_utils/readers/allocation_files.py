@@ -6,9 +6,9 @@ import pandas as pd
 from pydantic import BaseModel, PositiveInt, ValidationError
 
 from profbench_utils.errors import InputError
-from profbench_utils.study import cells
+from profbench_utils.readers import cells
+from profbench_utils.readers.sheets import Sheet, check_headings, read_sheet
 from profbench_utils.study.schema import REPORT
-from profbench_utils.study.sheets import Sheet, check_headings, read_sheet
 
 
 def _require(sheet: Sheet, columns: list[str]) -> None:

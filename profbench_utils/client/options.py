@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from profbench_utils.client.costs import Budget, Price
+from profbench_utils.client.endpoints import Endpoint, clean_url, find_endpoint, traits
 from profbench_utils.errors import InputError
-from profbench_utils.models.costs import Budget, Price
-from profbench_utils.models.endpoints import Endpoint, clean_url, find_endpoint, traits
 from profbench_utils.study.schema import Record
 
 

@@ -8,9 +8,9 @@ import pandas as pd
 from scipy.special import expit
 from tqdm.auto import tqdm
 
-from profbench_utils.models.local_models import Model
-from profbench_utils.models.local_text import claim, missing_numbers, passages
-from profbench_utils.study.replies import strip_thinking
+from profbench_utils.local.encoders import Model
+from profbench_utils.local.passages import claim, missing_numbers, passages
+from profbench_utils.study.reply_text import strip_thinking
 from profbench_utils.study.schema import PAIR, Record
 
 DEFAULT = "cross-encoder/nli-MiniLM2-L6-H768"

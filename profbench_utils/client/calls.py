@@ -7,9 +7,9 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any
 
-from profbench_utils.models.documents import Document
-from profbench_utils.models.protocol import EFFORTS, Settings, digest
-from profbench_utils.models.replies import Fixes, Reply
+from profbench_utils.client.documents import Document
+from profbench_utils.client.protocol import EFFORTS, Settings, digest
+from profbench_utils.client.replies import Fixes, Reply
 
 CHARACTERS_PER_TOKEN = 3.2  # ProfBench's judge prompts, by Table 2
 PDF_PAGE_TOKENS = 1000  # the page image, which is billed beside its text

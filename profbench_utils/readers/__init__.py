@@ -1,0 +1,1 @@
+"""Files and public data sets, read into studies."""
