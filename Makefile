@@ -8,13 +8,16 @@ MAKEFLAGS += -j2
 
 # An environment that someone else made, such as conda's, is used as it is: make VENV=$CONDA_PREFIX
 READY := $(if $(wildcard $(VENV)/conda-meta),,$(VENV)/ready)
-SHARED := overview judge_sweep generator_scores score_distributions allocation ablation
+# Every notebook that takes a study. A tag on its parameters cell keeps one to the paper.
+names = $(basename $(notdir $(1)))
+NOTEBOOKS := $(call names,$(shell grep -l '"parameters"' notebooks/*.ipynb))
+ON_STUDIES := $(filter-out $(call names,$(shell grep -l '"paper-only"' notebooks/*.ipynb)),$(NOTEBOOKS))
 PUBLIC := summhay ttcw iatrobench
-CODE := $(wildcard profbench_utils/*.py $(addsuffix /*.py,$(addprefix profbench_utils/,study stats display)))
+CODE := $(wildcard profbench_utils/*.py $(addsuffix /*.py,$(addprefix profbench_utils/,study stats display notebook pages)))
 STUDY ?= studies/profbench
 
 # A notebook writes its provenance file last, and nothing at all if it fails.
-built = $(patsubst %,figures/$(1)/provenance/%.json,$(SHARED) $(2))
+built = $(patsubst %,figures/$(1)/provenance/%.json,$(2))
 study_files = $(1)/study.json $(wildcard $(1)/*.jsonl $(1)/reports $(1)/reports/* $(1)/verdicts $(1)/verdicts/*)
 
 .PHONY: all public lab test test-public test-browser test-docs test-install test-local lint benchmarks sweep evaluate \
@@ -25,17 +28,21 @@ study_files = $(1)/study.json $(wildcard $(1)/*.jsonl $(1)/reports $(1)/reports/
 	sed -n '/^ "files": .$$/,/]/s/^  "\(.*\)",*$$/\1/p' $$record | while read file; do \
 	test -e $${record%/provenance/*}/$$file || echo $$record; done; done)
 
-all: $(call built,paper,audit) $(call built,example,explorer)
-public: $(foreach study,$(PUBLIC),$(call built,$(study),explorer))
+all: gallery-paper gallery-example
+public: $(addprefix gallery-,$(PUBLIC))
 
-# Arguments: the output folder, the study, and its files.
+# Arguments: the output folder, the study, its files, and the notebooks.
+# Notebooks that are out of date are only noted, and then run by one command, since papermill is slow to start.
 define gallery
+.PHONY: gallery-$(1)
 $(call built,$(1),$(4)): figures/$(1)/provenance/%.json: notebooks/%.ipynb $(3) $(CODE) $(READY)
-	$(PROFBENCH) figures $(2) --only $$* --out figures/$(1)
+	$$(eval STALE_$(1) += --only $$*)
+gallery-$(1): $(call built,$(1),$(4))
+	$$(if $$(STALE_$(1)),$(PROFBENCH) figures $(2) --notebooks notebooks --out figures/$(1) $$(STALE_$(1)))
 endef
-$(eval $(call gallery,paper,paper,$(wildcard data/paper/*.csv),audit))
-$(eval $(call gallery,example,example,$(call study_files,data/example),explorer))
-$(foreach s,$(PUBLIC),$(eval $(call gallery,$(s),studies/$(s),$(call study_files,studies/$(s)),explorer)))
+$(eval $(call gallery,paper,paper,$(wildcard data/paper/*.csv data/iatrobench/*.csv),$(NOTEBOOKS)))
+$(eval $(call gallery,example,example,$(call study_files,data/example),$(ON_STUDIES)))
+$(foreach s,$(PUBLIC),$(eval $(call gallery,$(s),studies/$(s),$(call study_files,studies/$(s)),$(ON_STUDIES))))
 
 $(patsubst %,studies/%/study.json,profbench $(PUBLIC)): studies/%/study.json: | $(READY)
 	$(PROFBENCH) init studies/$* --from $*

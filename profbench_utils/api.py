@@ -2,21 +2,24 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import replace
 from pathlib import Path
 from typing import Literal
 
 import pandas as pd
 
+from profbench_utils import paper
 from profbench_utils.errors import InputError, Missing, log
 from profbench_utils.readers.allocation_files import read_scores, read_variances
 from profbench_utils.readers.loading import Source, load, study_of
 from profbench_utils.readers.sheets import read_sheet
 from profbench_utils.stats.allocation import Allocation, allocation
+from profbench_utils.stats.boards import generator_board, judge_board
 from profbench_utils.stats.comparison import generator_differences, grading_order, judge_differences
 from profbench_utils.stats.intervals import MAX_UNSCORED
-from profbench_utils.stats.results import PublishedScores, Scores
+from profbench_utils.stats.records import score_records
+from profbench_utils.stats.results import Scores, labelled_rows, require_verdicts
 from profbench_utils.stats.routing import Routing, best_routing
+from profbench_utils.stats.scores import report_scores
 from profbench_utils.study.plans import effort_pairs, with_adaptive
 from profbench_utils.study.schema import KEYS, Study, choose, name_rows
 
@@ -39,26 +42,57 @@ def score(
     from a low and a high run: name the two, or pass True for every such pair of runs in the study.
     """
     study = load(study)
+    if seed < 0:
+        raise InputError("The seed cannot be negative.")
     if study.published:
-        return PublishedScores(judges, generators)
-    if unscored not in ("apart", "no") or seed < 0:
-        raise InputError("unscored is 'apart' or 'no', and the seed cannot be negative.")
-    judges = choose("judge", judges, list(study.judges))
-    chosen = choose("generator", generators, list(study.generators)) if generators else []
+        return paper.scores(judges, generators)
+    _, table, graders = _select(study, judges, generators, unscored, adaptive)
+    records = score_records(table, seed)
+    boards = judge_board(table, records), generator_board(table, records, graders, study.reports)
+    return Scores(study, table, records, *boards, graders, unscored, seed)
+
+
+def _select(
+    source: Source | Study | Scores,
+    judges: Names = None,
+    generators: Names = None,
+    unscored: Unscored = "apart",
+    adaptive: Sequence[str] | bool = False,
+) -> tuple[Study, pd.DataFrame, tuple[str, ...]]:
+    """The study, its chosen verdicts, and their judges in the order in which they grade."""
+    if unscored not in ("apart", "no"):
+        raise InputError("unscored is 'apart' or 'no'.")
+    if isinstance(source, Scores):
+        study, table = source.study, source.table
+        graders = tuple(choose("judge", judges, source.graders))
+        table = table[table["judge"].isin(graders)]
+    else:
+        study = load(source)
+        table = _with_adaptive(study, choose("judge", judges, list(study.judges)), adaptive)
+        table["unscored"] = table["verdict"].isna()
+        graders = tuple(grading_order(table))  # on every generator, so that choosing some does not change it
+    if generators:
+        chosen = choose("generator", generators, list(study.generators))
+        table = table[table["generator"].isin(chosen)].reset_index(drop=True)
+    if not isinstance(source, Scores):
+        note_gaps(table, unscored)
+    if unscored == "no":
+        table = table.assign(verdict=table["verdict"].fillna(False))
+    return study, table, graders
+
+
+def _with_adaptive(study: Study, judges: list[str], adaptive: Sequence[str] | bool) -> pd.DataFrame:
     table = study.table(judges)
     if adaptive is True:
         for name, (low, high) in effort_pairs({judge: study.judges[judge] for judge in judges}).items():
             with suppress(InputError):  # the two runs may have graded different generators
                 table = with_adaptive(table, low, high, name)
     elif adaptive:
-        if len(runs := choose("judge", adaptive, judges)) != 2:
+        runs = choose("judge", adaptive, judges)
+        if len(runs) != 2:
             raise InputError("The adaptive judge needs two runs: the low one, then the high one.")
         table = with_adaptive(table, runs[0], runs[1])
-    if unscored == "no":  # every table and figure then says so
-        study = replace(study, info=study.info | {"unscored": "no"})
-    scores = Scores(study, table, seed, chosen)
-    note_gaps(scores.verdicts, unscored)
-    return scores
+    return table
 
 
 def note_gaps(table: pd.DataFrame, unscored: Unscored = "apart") -> None:
@@ -79,27 +113,32 @@ def compare(
     unscored: Unscored = "apart",
 ) -> pd.Series:
     """`first` minus `second`, paired by task: in Macro-F1 for two judges, in score for two generators."""
-    given = study if isinstance(study, Scores) else None
-    study, names = load(study.study if isinstance(study, Scores) else study), [first, second]
-    unscored = "no" if study.unscored_as_no else unscored
-    if study.published:
+    source = study if isinstance(study, Scores) else load(study)
+    names = [first, second]
+    if (source.study if isinstance(source, Scores) else source).published:
         raise InputError("The paper prints no per-task results, so its rows cannot be compared with an interval.")
-    are_judges = set(names) <= set(study.judges) and not judge and kind != "generators"
-    are_generators = set(names) <= set(study.generators) and kind != "judges"
+    if isinstance(source, Scores):
+        known_judges, known_generators = list(source.graders), list(source.generators.index)
+    else:
+        known_judges, known_generators = list(source.judges), list(source.generators)
+    are_judges = set(names) <= set(known_judges) and not judge and kind != "generators"
+    are_generators = set(names) <= set(known_generators) and kind != "judges"
     if are_judges and are_generators:
         raise InputError(f"{first} and {second} are both judges and generators. Choose with --kind.")
     if not are_judges and not are_generators:
-        choose("judge or generator", names, [*study.judges, *study.generators])
+        choose("judge or generator", names, [*known_judges, *known_generators])
         raise InputError(f"{first} and {second} must be two judges, or two generators.")
     if are_judges:
-        rows, role = score(study, names, unscored=unscored).labelled, "judge"
+        study, table, _ = _select(source, names, unscored=unscored)
+        rows, role = labelled_rows(study, table), "judge"
     else:
-        chosen = [name for name in given.all_verdicts["judge"].unique() if name in study.judges] if given else None
-        scores = score(study, [judge] if judge else chosen, names, unscored=unscored)
-        both = scores.table.groupby("judge")["generator"].nunique() == len(set(names))
-        if not (graders := [name for name in grading_order(scores.all_verdicts) if both.get(name)]):
+        study, table, graders = _select(source, [judge] if judge else None, names, unscored)
+        require_verdicts(study, table)
+        has_both = table.groupby("judge")["generator"].nunique() == len(set(names))
+        grader = next((name for name in graders if has_both.get(name)), None)
+        if grader is None:
             raise InputError(f"No one judge has graded both {first} and {second}; `profbench judge` can.")
-        rows, role = scores.table[scores.table["judge"] == graders[0]], "generator"
+        rows, role = table[table["judge"] == grader], "generator"
     for name in names:
         if not (rows.loc[rows[role] == name, "verdict"].isna().astype(float).mean() <= MAX_UNSCORED):
             raise InputError(
@@ -111,6 +150,37 @@ def compare(
         raise InputError(f"{first} and {second} have no scored task in common.")
     about = {"metric": "macro_f1"} if are_judges else {"metric": "score", "judge": rows["judge"].iloc[0]}
     return pd.Series(estimate.as_difference() | about, name=f"{first} − {second}")
+
+
+def sample_scores(source: Source | Study | Scores, judges: Names = None, generators: Names = None) -> pd.DataFrame:
+    """The score of each report that has a verdict on every criterion, under the one judge that grades.
+
+    The paper's samples are unreleased, so for it these are IatroBench's.
+    """
+    source = source if isinstance(source, Scores) else load(source)
+    if (source.study if isinstance(source, Scores) else source).published:
+        paper.scores(judges, generators)  # the names are the paper's, and a wrong one is an error
+        return pd.read_csv(paper.STAND_IN).assign(domain="", cost=1.0)
+    return _samples(*_graded(source, judges, generators))
+
+
+def _graded(
+    source: Source | Study | Scores, judges: Names, generators: Names, unscored: Unscored = "apart"
+) -> tuple[Study, pd.DataFrame]:
+    study, table, graders = _select(source, judges, generators, unscored)
+    require_verdicts(study, table)
+    present = set(table["judge"].unique())
+    return study, table[table["judge"] == next(judge for judge in graders if judge in present)]
+
+
+def _samples(study: Study, graded: pd.DataFrame) -> pd.DataFrame:
+    reports = report_scores(graded)
+    reports = reports.loc[reports["unscored"] == 0, ["judge", "generator", "domain", "task_id", "sample", "score"]]
+    if lacking := set(study.tasks["task_id"]) - set(reports["task_id"]):
+        raise Missing(
+            f"Task {min(lacking)} has no fully graded report; `profbench evaluate STUDY --model M` adds some."
+        )
+    return reports.assign(cost=1.0)
 
 
 def allocate(
@@ -128,8 +198,8 @@ def allocate(
 
     The source is a study, a table of scores or a table of variances. For a study, `cost` is the budget's unit.
     """
-    if cost not in ("samples", "criteria", "usd") or (isinstance(source, Scores) and (judge or generators)):
-        raise InputError("cost is samples, criteria or usd. Scores come with their judges and generators chosen.")
+    if cost not in ("samples", "criteria", "usd"):
+        raise InputError("cost is samples, criteria or usd.")
     if isinstance(source, pd.DataFrame) or (isinstance(source, str | Path) and Path(source).is_file()):
         sheet = read_sheet(source)
         if "verdict" in sheet or not ("variance" in sheet or "score" in sheet):
@@ -141,25 +211,17 @@ def allocate(
             if generators:
                 rows = rows[rows["generator"].isin(choose("generator", generators, list(rows["generator"].unique())))]
             return allocation(rows, budget, target, method)
-    scores = (
-        source
-        if isinstance(source, Scores)
-        else score(source, [judge] if judge else None, generators, unscored=unscored)
-    )
-    rows = scores.samples
-    if lacking := set(scores.study.tasks["task_id"]) - set(rows["task_id"]):
-        raise Missing(
-            f"Task {min(lacking)} has no fully graded report; `profbench evaluate STUDY --model M` adds some."
-        )
-    return allocation(rows.assign(cost=rows["task_id"].map(_task_costs(scores, cost))), budget, target, method)
+    study, graded = _graded(source, [judge] if judge else None, generators, unscored)
+    rows = _samples(study, graded)
+    return allocation(rows.assign(cost=rows["task_id"].map(_task_costs(study, graded, cost))), budget, target, method)
 
 
-def _task_costs(scores: Scores, unit: str) -> pd.Series:
-    criteria = scores.study.criteria.groupby("task_id").size().astype(float)
+def _task_costs(study: Study, graded: pd.DataFrame, unit: str) -> pd.Series:
+    criteria = study.criteria.groupby("task_id").size().astype(float)
     if unit != "usd":
         return criteria if unit == "criteria" else pd.Series(1.0, criteria.index)
-    reports = scores.study.reports[scores.study.reports["generator"].isin(scores.samples["generator"])]
-    judging = scores.graded.groupby(scores.graded["task_id"].astype("str"))["cost_usd"].mean() * criteria
+    reports = study.reports[study.reports["generator"].isin(graded["generator"].unique())]
+    judging = graded.groupby(graded["task_id"].astype("str"))["cost_usd"].mean() * criteria
     costs = reports.groupby("task_id")["cost_usd"].mean() + judging
     if not (costs > 0).all():
         raise InputError("Some task's cost in dollars is unknown or zero. Use --cost criteria.")
@@ -168,6 +230,7 @@ def _task_costs(scores: Scores, unit: str) -> pd.Series:
 
 def route(source: Source | Study | Scores, max_cost: float | None = None, *, seed: int = 0) -> Routing:
     """The best routing or vote of a study's judges within a cost limit, tested on held-out tasks."""
-    scores = source if isinstance(source, Scores) else score(source)
-    run = scores.labelled["judge"].isin(list(scores.study.judges))  # an assembled judge cannot be called
-    return best_routing(scores.labelled[run], max_cost, seed)
+    study, table, _ = _select(source)
+    rows = labelled_rows(study, table)
+    can_be_called = rows["judge"].isin(list(study.judges))  # unlike an assembled judge
+    return best_routing(rows[can_be_called], max_cost, seed)

@@ -10,6 +10,10 @@ log = logging.getLogger("profbench")
 class InputError(ValueError):
     """Bad input. The message names the cause and the remedy; commands exit with 2."""
 
+    def _render_traceback_(self) -> list[str]:
+        """What a notebook shows in place of a traceback."""
+        return [f"{type(self).__name__}: {self}"]
+
 
 class Missing(InputError):
     """A study lacks what an analysis needs. One sentence says what, and the command that supplies it."""

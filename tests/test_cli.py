@@ -7,6 +7,7 @@ import sys
 
 import pytest
 
+import profbench_utils as pb
 from profbench_utils.paths import PACKAGE
 from tests.samples import VERDICTS, profbench, write
 
@@ -59,20 +60,48 @@ def test_help_imports_nothing_heavy():
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
 
 
+def imported_by(source):
+    """The layers and libraries that some code imports, however it is spelt."""
+    modules = []
+    for node in ast.walk(ast.parse(source)):
+        if isinstance(node, ast.Import):
+            modules += [alias.name for alias in node.names]
+        elif isinstance(node, ast.ImportFrom):
+            modules += [f"{node.module or 'profbench_utils'}.{alias.name}" for alias in node.names]
+    return {module.removeprefix("profbench_utils.").split(".")[0] for module in modules}
+
+
 @pytest.mark.parametrize(
-    ("layer", "forbidden"),
+    "line",
     [
-        ("study", {"stats", "display", "models", "cli", "api", "openai"}),
-        ("stats", {"display", "models", "cli", "api", "openai", "matplotlib", "papermill"}),
-        ("display", {"models", "cli", "openai"}),
-        ("models", {"stats", "display", "cli", "api"}),
+        "from profbench_utils import models",
+        "from profbench_utils.models import judge",
+        "import profbench_utils.models.judging",
+        "from .. import models",
     ],
 )
-def test_imports_run_one_way_and_assume_no_posix(layer, forbidden):
-    imported = set()
-    for file in (PACKAGE / layer).glob("*.py"):
-        for node in ast.walk(ast.parse(file.read_bytes())):
-            if isinstance(node, ast.Import | ast.ImportFrom):
-                modules = [node.module] if isinstance(node, ast.ImportFrom) else [alias.name for alias in node.names]
-                imported |= {module.removeprefix("profbench_utils.").split(".")[0] for module in modules}
-    assert not imported & (forbidden | {"fcntl", "resource", "termios", "pwd"})
+def test_every_spelling_of_an_import_is_seen(line):
+    assert imported_by(line) == {"models"}
+
+
+LAYERS = {
+    "study": set(),
+    "readers": {"study"},
+    "stats": {"study"},
+    "display": {"study", "stats"},
+    "notebook": {"study", "stats", "display", "paper"},
+    "pages": {"study", "readers", "stats", "display", "notebook", "api"},
+    "client": {"study"},
+    "local": {"study"},
+    "models": {"study", "readers", "client", "local"},
+}
+
+
+@pytest.mark.parametrize("layer", LAYERS)
+def test_imports_run_one_way_and_assume_no_posix(layer):
+    imported = set().union(*(imported_by(file.read_bytes()) for file in (PACKAGE / layer).glob("*.py")))
+    ours = {path.stem for path in PACKAGE.iterdir()} | {*pb.__all__, "profbench_utils"}
+    assert imported & ours <= LAYERS[layer] | {layer, "errors", "paths"}
+    assert not imported & {"fcntl", "resource", "termios", "pwd"}
+    assert "openai" not in imported or layer == "client"
+    assert not imported & {"matplotlib", "papermill"} or layer in ("display", "notebook", "pages")

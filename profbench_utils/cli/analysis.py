@@ -38,13 +38,16 @@ def score(
 ) -> None:
     """Score judges against the labels and generators against the rubrics, with intervals."""
     from profbench_utils import api
-    from profbench_utils.display.text import csv_text
+    from profbench_utils.display.spreadsheets import csv_text
+    from profbench_utils.stats.results import require_verdicts
 
     scores = api.score(source, judges, generators, unscored=unscored, adaptive=adaptive or False, seed=seed)
+    if scores.records.empty:
+        require_verdicts(scores.study, scores.table)
     if form == "table":
         return _print_boards(scores)
     if form == "official":
-        from profbench_utils.display.harness_format import official_scores
+        from profbench_utils.pages.harness_format import official_scores
 
         return _print_json(official_scores(scores, of_generators=bool(generators)))
     records = scores.records
@@ -55,8 +58,9 @@ def score(
         return print(csv_text(records), end="")
     rows = records.to_dict("records")
     for row in rows:
-        for key in ranges * (row["metric"] not in ("score", "macro_f1")):
-            row.pop(key, None)
+        if row["metric"] not in ("score", "macro_f1"):
+            for key in ranges:
+                row.pop(key, None)
         if row["metric"] in ("scored", "unscored"):
             row["value"] = int(row["value"])
     _print_json(rows)
@@ -100,7 +104,7 @@ def route(
 ) -> None:
     """Find the best routing or vote of the judges already run, and test it on held-out tasks."""
     from profbench_utils import api
-    from profbench_utils.display.judges import routing
+    from profbench_utils.display.tables import routing
     from profbench_utils.study.plans import Plan
 
     if out and out.exists():
@@ -128,7 +132,8 @@ def allocate(
 ) -> None:
     """Share out samples among tasks, so that the overall score is as steady as the budget allows."""
     from profbench_utils import api
-    from profbench_utils.display import text
+    from profbench_utils.display.markup import plain_table
+    from profbench_utils.display.spreadsheets import csv_text
 
     plan = api.allocate(
         source, budget, target=target, method=method, judge=judge, generators=generators, cost=cost, unscored=unscored
@@ -136,8 +141,11 @@ def allocate(
     if form == "json":
         return _print_json(vars(plan) | {"samples": plan.samples.to_dict()})
     rows = plan.samples.reset_index()
-    print(text.csv_text(rows).rstrip("\n") if form == "csv" else text.plain_table(rows))
+    print(csv_text(rows).rstrip("\n") if form == "csv" else plain_table(rows))
     note = f"Budget {plan.budget:g}: expected deviation {plan.sd:.3g}, against {plan.uniform_sd:.3g} with even samples."
     if plan.held_out_ratio > 0:
         note += f" On held-out scores this method gives {plan.held_out_ratio:.3f} times the deviation of even samples."
-    (log.info if form == "csv" else print)(note)
+    if form == "csv":
+        log.info(note)
+    else:
+        print(note)

@@ -19,7 +19,7 @@ def report(
 ) -> None:
     """Write one self-contained HTML page: findings, leaderboards, cost, coverage and provenance."""
     from profbench_utils import api
-    from profbench_utils.display.report import report_page
+    from profbench_utils.pages.report import report_page
 
     out = out or Path(source if Path(source).is_dir() else "", "report.html")
     if out.suffix.lower() not in (".html", ".htm"):
@@ -34,20 +34,22 @@ def figures(
     study: Annotated[str | None, Argument(metavar="[STUDY]", help="Without one: the paper and the example.")] = None,
     out: Annotated[Path | None, Option(metavar="DIR", help="[figures/<the study's name>]")] = None,
     only: Annotated[list[str] | None, Option(metavar="NOTEBOOK", help="Only this notebook. Can be repeated.")] = None,
+    notebooks: Annotated[Path | None, Option(metavar="DIR", help="Run the notebooks in this folder instead.")] = None,
     judges: Judges = None,
     generators: Generators = None,
     seed: Seed = 0,
 ) -> None:
     """Run the notebooks with papermill, and write every table and figure."""
-    from profbench_utils.display.runner import build_figures
+    from profbench_utils.notebook.runner import build_figures
 
     for source in [study] if study else ["paper", "example"]:
         folder = out if study or not out else out / source
-        build_figures(source, folder, only or [], judges=judges or [], generators=generators or [], seed=seed)
+        given = {"judges": judges, "generators": generators, "seed": seed}
+        build_figures(source, folder, notebooks, only or [], {name: value for name, value in given.items() if value})
 
 
 def notebooks(folder: Annotated[Path, Argument(metavar="DIR")]) -> None:
     """Copy the notebooks into a folder, to open in JupyterLab or run with papermill."""
-    from profbench_utils.display.runner import copy_notebooks
+    from profbench_utils.notebook.runner import copy_notebooks
 
     print(*copy_notebooks(folder), sep="\n")

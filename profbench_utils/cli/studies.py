@@ -49,7 +49,7 @@ def sheet(
     seed: Annotated[int, Option(min=0)] = 0,
 ) -> None:
     """Write a random, blind sheet of pairs for people to label."""
-    from profbench_utils.display.text import write_spreadsheet
+    from profbench_utils.display.spreadsheets import write_spreadsheet
     from profbench_utils.study import labelling, store
 
     pairs = labelling.blind_sheet(store.read_study(study, verdicts=False), size, generators, seed)

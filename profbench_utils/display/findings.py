@@ -7,8 +7,8 @@ from profbench_utils.display.exhibit import Exhibit, labeller, origin
 from profbench_utils.errors import some
 from profbench_utils.stats.comparison import generator_differences
 from profbench_utils.stats.intervals import ALPHA
+from profbench_utils.stats.records import overall
 from profbench_utils.stats.results import Scores
-from profbench_utils.stats.summary import pick
 
 _CHANCE_F1 = 50
 
@@ -49,19 +49,21 @@ def _advice(ranked: pd.DataFrame) -> str:
         prices = " against ".join(text.dollars(fair["cost_usd"][name]) for name in (cheapest, fair.index[0]))
         gap = text.number(fair["macro_f1"].iloc[0] - fair["macro_f1"][cheapest])
         advice += f" To save money ({prices}), use {cheapest}: it is {gap} points behind, which could be chance."
-    return advice + " Bias is untested, as that needs labels on two generators." * bool(fair["biased"].isna().all())
+    if fair["biased"].isna().all():
+        advice += " Bias is untested, as that needs labels on two generators."
+    return advice
 
 
 def judges(scores: Scores) -> Exhibit:
-    board = scores.judges
-    if scores.study.published:
+    board = scores.checked_judges()
+    if "rank" not in board:  # printed numbers, which no test can be run on
         best = board[board["overall"] == board["overall"].max()]
         cheapest = best["cost_usd"].idxmin()
         sentences = [
             f"The best Overall is {text.number(best['overall'].iloc[0])}: {some(best.index)}.",
             f"At that score {cheapest} costs least, {text.dollars(best['cost_usd'][cheapest])}.",
         ]
-        return Exhibit("judge_findings", "Findings on judges", origin(scores.study), sentences=sentences)
+        return Exhibit("judge_findings", "Findings on judges", origin(scores), sentences=sentences)
     ranked, sentences = board[board["rank"].notna()], []
     if len(ranked):
         f1 = _with_interval(*ranked.iloc[0][["macro_f1", "low", "high"]])
@@ -77,7 +79,7 @@ def judges(scores: Scores) -> Exhibit:
     if len(partial := board.index[board["rank"].isna() & board["macro_f1"].notna()]):
         sentences.append(f"Not ranked, as they graded only some of the labelled generators: {some(partial)}.")
     sentences += _withheld(board, "macro_f1", "Macro-F1") + ([_advice(ranked)] if len(ranked) else [])
-    return Exhibit("judge_findings", "Findings on judges", origin(scores.study), sentences=sentences)
+    return Exhibit("judge_findings", "Findings on judges", origin(scores), sentences=sentences)
 
 
 def difference(first: str, second: str, found: pd.Series) -> str:
@@ -99,33 +101,33 @@ def difference(first: str, second: str, found: pd.Series) -> str:
 
 
 def generators(scores: Scores) -> Exhibit:
-    board = scores.generators
+    board = scores.leaderboard()
     ranked, sentences = board.dropna(subset="score"), []
     if len(ranked):
         best = _with_interval(*ranked.reindex(columns=["score", "low", "high"]).iloc[0])
-        sentences.append(
-            f"Graded by {scores.grader}, {ranked.index[0]} scores {'highest: ' * (len(ranked) > 1)}{best}."
-        )
-    if scores.study.published:
-        return Exhibit("generator_findings", "Findings on generators", origin(scores.study), sentences=sentences)
+        verb = "scores highest:" if len(ranked) > 1 else "scores"
+        sentences.append(f"Graded by {scores.grader}, {ranked.index[0]} {verb} {best}.")
+    graded = scores.table[scores.table["judge"] == scores.grader]
+    if graded.empty:
+        return Exhibit("generator_findings", "Findings on generators", origin(scores), sentences=sentences)
     if not board["all_tasks"].all():
         sentences.append("The generators answered different tasks, so only paired differences compare like with like.")
     sentences += _ties(ranked, "generator") if len(ranked) > 2 else []
-    if len(ranked) > 1 and (gap := generator_differences(scores.graded)(*ranked.index[:2])).tasks:
+    if len(ranked) > 1 and (gap := generator_differences(graded)(*ranked.index[:2])).tasks:
         sentences.append(difference(ranked.index[0], ranked.index[1], pd.Series(gap.as_difference())))
-    if ungraded := [name for name in scores.chosen or scores.study.generators if name not in board.index]:
+    if ungraded := list(scores.generators.index.difference(board.index)):
         sentences.append(f"{scores.grader} has not graded {some(ungraded)}, which this ranking therefore leaves out.")
     sentences += _withheld(board, "score", "score") + _caveats(scores)
-    return Exhibit("generator_findings", "Findings on generators", origin(scores.study), sentences=sentences)
+    return Exhibit("generator_findings", "Findings on generators", origin(scores), sentences=sentences)
 
 
 def _caveats(scores: Scores) -> list[str]:
     own = scores.records[scores.records["judge"] == scores.grader]
     sentences = [
         f"If its labelled pairs were drawn at random, {name}'s corrected score is {_with_interval(*row[:3])}."
-        for name, row in pick(own, "corrected_score", "generator").dropna(subset="value").iterrows()
+        for name, row in overall(own, "corrected_score", "generator").dropna(subset="value").iterrows()
     ]
-    if scores.graded["human"].isna().all():
+    if scores.grader not in scores.judges.index:
         return [*sentences, "No label checks these scores; `profbench sheet STUDY labels.xlsx` draws pairs to label."]
     judge = scores.judges.loc[scores.grader]
     if pd.notna(judge["macro_f1"]):

@@ -1,13 +1,152 @@
-"""Every figure. Each function returns an Exhibit, which shows itself in a notebook and has a `.figure`."""
+"""The figures that notebooks and the report share. Each is an Exhibit, with a `.figure` and its numbers in `.data`."""
 
-from profbench_utils.display.ablation import context_scores
-from profbench_utils.display.bias import bias_map
-from profbench_utils.display.generators import score_against_length
-from profbench_utils.display.leaderboards import generator_cost, generator_leaderboard, judge_cost, judge_leaderboard
-from profbench_utils.display.overview import criteria
-from profbench_utils.display.sampling import allocation_curves, score_boxes
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
 
-__all__ = [
-    "allocation_curves", "bias_map", "context_scores", "criteria", "generator_cost", "generator_leaderboard",
-    "judge_cost", "judge_leaderboard", "score_against_length", "score_boxes",
-]  # fmt: skip
+from profbench_utils.display import charts, text
+from profbench_utils.display.exhibit import Exhibit, origin
+from profbench_utils.display.style import styled
+from profbench_utils.display.tables import side_by_side
+from profbench_utils.errors import Missing
+from profbench_utils.stats.boards import pareto_frontier
+from profbench_utils.stats.records import overall
+from profbench_utils.stats.results import Scores
+
+_MOST_ROWS, _CROWD = 60, 30
+_STANDINGS = {True: "cannot be told from the best", False: "behind the best", None: "not ranked"}
+
+
+@styled()
+def _leaderboard(scores: Scores, board: pd.DataFrame, role: str, label: str, caption: str = "") -> Exhibit:
+    data = board.reindex(columns=["value", "low", "high"]).join(board.filter(["tied", "weights"]))
+    if "tied" in data:
+        groups = data["tied"].map(_STANDINGS).fillna(_STANDINGS[None]).astype(pd.CategoricalDtype(_STANDINGS.values()))
+        label += ", with its 95 % interval over tasks"
+        caption += " Marks come from paired differences, so two overlapping intervals can still be told apart."
+    else:
+        groups = data["weights"] + " weights"
+    if len(data) > _MOST_ROWS:
+        label += f" (the first {_MOST_ROWS} of {len(data)})"
+    shown = data.head(_MOST_ROWS)
+    ax = Figure(charts.size(rows=len(shown) + 3)).subplots()
+    charts.dots(ax, shown["value"], shown, groups)
+    ax.set_xlabel(label)
+    data = data.rename_axis(role).reset_index()
+    title = f"{role.capitalize()}s, best first"
+    return Exhibit(f"{role}_leaderboard", title, origin(scores), caption, data, figure=ax.get_figure(root=True))
+
+
+def judge_leaderboard(scores: Scores) -> Exhibit:
+    return _leaderboard(scores, scores.checked_judges().rename(columns={"macro_f1": "value"}), "judge", "Macro-F1")
+
+
+def generator_leaderboard(scores: Scores) -> Exhibit:
+    board = scores.leaderboard().rename(columns={"score": "value"})
+    return _leaderboard(scores, board, "generator", "Score (%)", f"Graded by {scores.grader}.")
+
+
+@styled()
+def bias_map(scores: Scores) -> Exhibit:
+    import seaborn
+
+    order, biases = scores.checked_judges().index, scores.records[scores.records["metric"] == "bias"]
+    data = side_by_side(biases.sort_values("generator"), "judge", "generator").reindex(order)
+    values = biases.pivot(index="judge", columns="generator", values="value").reindex(order[:_MOST_ROWS])
+    cells = values.map(text.number)
+    caption = "The mean of verdict minus label. Red: the judge says Yes more often than the labels do."
+    if has_intervals := biases["low"].notna().any():
+        bounds = biases["low"].map(text.count) + " to " + biases["high"].map(text.count)
+        bounds = biases.assign(bounds=bounds.where(biases["low"].notna(), ""))
+        cells += "\n" + bounds.pivot(index="judge", columns="generator", values="bounds").reindex_like(cells).fillna("")
+        caption += " Below each figure is its 95 % interval over tasks."
+    if values.isna().any(axis=None):
+        caption += " A blank was not graded, or is withheld for unscored pairs."
+    if len(order) > _MOST_ROWS:
+        caption += f" The first {_MOST_ROWS} of {len(order)} judges are drawn."
+    width, height = charts.size(rows=len(values) * (2.2 if has_intervals else 1) + 5)
+    ax = Figure((width * max(1, values.shape[1] / 9), height)).subplots()
+    reach = max(5.0, np.abs(values.fillna(0).to_numpy()).max())
+    seaborn.heatmap(
+        values,
+        ax=ax,
+        vmin=-reach,
+        vmax=reach,
+        cmap="RdBu_r",
+        annot=cells,
+        fmt="",
+        annot_kws={"size": "small" if values.shape[1] < 6 else "x-small"},
+        linewidths=0.5,
+        xticklabels=charts.labels(values.columns, 24),
+        yticklabels=charts.labels(values.index),
+        cbar_kws={"label": "Bias (points)", "aspect": max(12, len(values))},
+    )
+    ax.set(xlabel="Generator", ylabel="Judge")
+    ax.grid(False)
+    ax.tick_params(axis="y", rotation=0)
+    if values.shape[1] > 3 or values.columns.str.len().max() > 16:
+        ax.tick_params(axis="x", rotation=35, rotation_mode="xtick")
+    data = data.rename_axis("judge").reset_index()
+    return Exhibit(
+        "bias_map", "Bias toward each generator", origin(scores), caption, data, figure=ax.get_figure(root=True)
+    )
+
+
+def costs(board: pd.DataFrame) -> tuple[pd.Series, str]:
+    """What each row of a leaderboard cost, where that is known, and the unit. Tokens stand in if all were free."""
+    tokens = board["tokens_in"] + board["tokens_out"]
+    if tokens.count() > 1 and not (board["cost_usd"] > 0).any():
+        return tokens.dropna().rename("tokens"), "Tokens a call, in and out"
+    if board["cost_usd"].isna().all():
+        raise Missing("No cost is known; `profbench judge` and `profbench generate` record one with --price IN,OUT.")
+    if "reports" in board:  # generators may differ in their number of samples
+        each = board["cost_usd"] / (board["reports"] - board["missing"])
+        return each.dropna().rename("cost_usd"), "US dollars for one report, at list price"
+    what = f"the {board['pairs'].max():,} labelled pairs" if "pairs" in board else "the whole run"
+    return board["cost_usd"].dropna(), f"US dollars for {what}, at list price"
+
+
+@styled()
+def _against_cost(scores: Scores, board: pd.DataFrame, role: str, label: str) -> Exhibit:
+    board = board.dropna(subset="value")
+    cost, unit = costs(board)
+    points = board.reindex(cost.index, columns=["value", "low", "high"]).join(cost)
+    points["frontier"] = points.index.isin(pareto_frontier(cost, points["value"]))
+    caption = f"The grey line is the frontier, with {points['frontier'].sum()} of {len(points)} on it."
+    panels = [points]
+    if len(points) > _CROWD:  # the stragglers would squeeze the rest together, so they get a panel of their own
+        weak = points["value"] < points["value"].quantile(0.2)
+        panels = [part for part in (points[~weak], points[weak]) if len(part)]
+        caption += " The lower panel has the weakest fifth, on a coarser scale."
+    figure = Figure(charts.size(1 if len(panels) == 1 else 2.1))
+    axes = figure.subplots(len(panels), squeeze=False, height_ratios=[7, 2][: len(panels)])[:, 0]
+    for ax, shown in zip(axes, panels, strict=True):
+        x = charts.cost_axis(ax, cost)
+        ax.vlines(x[shown.index], shown["low"], shown["high"], "0.85", linewidth=1)
+        charts.vendor_dots(ax, x[shown.index], shown["value"])
+        ax.set(xlabel=f"{unit} (log scale)", ylabel=label, ymargin=0.08)
+        ax.set_ylim(ax.get_ylim())  # before the frontier, which runs through both panels
+        best = x[points["frontier"]].sort_values()
+        ax.step(best, points["value"][best.index], where="post", color="0.8", linewidth=2, zorder=0.8)
+    for ax, shown in zip(axes, panels, strict=True):
+        charts.name_points(ax, x[shown.index], shown["value"])
+    if len(unknown := board.index.difference(points.index)):
+        caption += f" Left out, as their cost is unknown: {', '.join(unknown)}."
+    title, data = f"{role.capitalize()}s: quality against cost", points.rename_axis(role).reset_index()
+    return Exhibit(f"{role}_cost", title, origin(scores), caption, data, figure=figure)
+
+
+def judge_cost(scores: Scores) -> Exhibit:
+    board = scores.checked_judges()
+    if "rank" in board:  # the others graded fewer pairs, and so cost less
+        board = board.dropna(subset="rank")
+    if board["overall"].notna().any():
+        metric, label = "overall", "Macro-F1 − Bias-Index"
+    else:
+        metric, label = "macro_f1", "Macro-F1"
+    quality = overall(scores.records, metric).reindex(board.index)
+    return _against_cost(scores, board.assign(**quality[["value", "low", "high"]]), "judge", label)
+
+
+def generator_cost(scores: Scores) -> Exhibit:
+    return _against_cost(scores, scores.leaderboard().rename(columns={"score": "value"}), "generator", "Score (%)")

@@ -11,8 +11,8 @@ from profbench_utils.errors import InputError, log, some
 from profbench_utils.paths import DATA
 from profbench_utils.readers import cells, flat_tables, harness_files, public, rubrics, task_files
 from profbench_utils.readers.sheets import Sheet, rater_columns, read_sheet
-from profbench_utils.study import published, store
-from profbench_utils.study.schema import Study, checksum
+from profbench_utils.study import store
+from profbench_utils.study.schema import PAPER, Study, checksum
 
 Source: TypeAlias = Path | str | pd.DataFrame
 Reader = Callable[[Study, Sheet, bool], Study]
@@ -61,7 +61,7 @@ def load(source: Source | Study) -> Study:
         return source
     if isinstance(source, str) and not Path(source, "study.json").exists():  # a study of that name comes first
         if source == "paper":
-            return published.paper()
+            return Study(info=dict(PAPER))
         if source == "example":
             return store.read_study(EXAMPLE)
         if source in public.DATASETS:

@@ -1,10 +1,9 @@
-"""How well judges agree with the labels, and raters with each other."""
+"""How well judges agree with the labels."""
 
 import numpy as np
 import pandas as pd
 
 from profbench_utils.stats.intervals import TASK, by_domain, by_type, estimate_by, sum_by, withhold
-from profbench_utils.study.schema import PAIR
 
 CONFUSION = ["true_yes", "false_yes", "false_no", "true_no"]
 
@@ -27,9 +26,9 @@ def _range(counts: np.ndarray, open_yes: float, open_no: float, open_both: float
     """Macro-F1 if every unscored verdict is wrong, and if every one is right, over the ways lost labels could fall."""
     yes = open_yes + np.arange(open_both + 1)[:, None]
     no = open_yes + open_no + open_both - yes
-    return macro_f1_of(counts + yes * [0, 0, 1, 0] + no * [0, 1, 0, 0]).min(), macro_f1_of(
-        counts + yes * [1, 0, 0, 0] + no * [0, 0, 0, 1]
-    ).max()
+    all_wrong = counts + yes * [0, 0, 1, 0] + no * [0, 1, 0, 0]
+    all_right = counts + yes * [1, 0, 0, 0] + no * [0, 0, 0, 1]
+    return macro_f1_of(all_wrong).min(), macro_f1_of(all_right).max()
 
 
 def macro_f1(table: pd.DataFrame) -> pd.DataFrame:
@@ -56,16 +55,3 @@ def usage(table: pd.DataFrame) -> pd.DataFrame:
     unknown = costs.isna().where(paid, False, axis=0).groupby(judge).any()
     totals = costs.groupby(judge).sum(min_count=1).mask(unknown)
     return totals.join(table[["tokens_in", "tokens_out", "tokens_reasoning"]].groupby(judge).mean())
-
-
-def rater_agreement(votes: pd.DataFrame) -> pd.DataFrame:
-    """Fleiss' κ, for each number of raters that some pairs have. It is missing where all votes are the same."""
-    from statsmodels.stats.inter_rater import fleiss_kappa
-
-    tally = votes.groupby(PAIR)["human"].agg(yes="sum", raters="size").astype(int).query("raters > 1")
-    rows = []
-    for raters, pairs in tally.groupby("raters"):
-        counts = np.column_stack([pairs["yes"], raters - pairs["yes"]])
-        kappa = fleiss_kappa(counts) if counts.sum(0).all() else np.nan
-        rows.append((raters, len(pairs), 100 * (counts == 0).any(axis=1).mean(), kappa))
-    return pd.DataFrame(rows, columns=["raters", "pairs", "unanimous", "kappa"])

@@ -1,17 +1,15 @@
 """How many samples each task should get, from the score variances of pilot generators."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import cache
 
 import numpy as np
 import pandas as pd
 
 from profbench_utils.errors import InputError, Missing, log, some
 from profbench_utils.stats.scores import domain_weights
-from profbench_utils.stats.solvers import MAX_SAMPLES, cross_check, objective, solve
+from profbench_utils.stats.solvers import MAX_SAMPLES, objective, solve
 
-_DRAWS = 4_000
 Method = Callable[[pd.DataFrame], np.ndarray]  # the pilots' scores → a variance per task
 
 
@@ -87,11 +85,11 @@ class Design:
     def optimal(self, variances: np.ndarray, budget: float) -> np.ndarray:
         return solve(self.weights * variances, budget, self.costs)
 
-    def uniform(self, budget: float) -> np.ndarray:
-        """The same number for every task, and one more for the cheapest while the budget lasts."""
-        each, left = divmod(budget * (1 + 1e-9), self.costs.sum())
-        order = np.argsort(self.costs, kind="stable")
-        return int(each) + (self.costs[order].cumsum() <= left)[np.argsort(order)]
+    def uniform_sd(self, variances: np.ndarray, budget: float) -> float:
+        """With the same number of samples for every task, and the same chance of one more from what is left."""
+        each, left = divmod(budget * (1 + 1e-12), self.costs.sum())
+        chance = left / self.costs.sum()
+        return float((self.weights * variances).sum() * ((1 - chance) / each + chance / (each + 1))) ** 0.5
 
     def budget_for(self, variances: np.ndarray, target: float) -> float:
         """The smallest budget whose best allocation has a deviation of at most `target`."""
@@ -124,8 +122,8 @@ def held_out_ratio(scores: pd.DataFrame, budget: float, method: Method) -> float
     design, found = Design.of(scores), []
     for seen, unseen in _splits(scores):
         truth = pooled(unseen)
-        planned, even = design.optimal(method(seen), budget), design.uniform(budget)
-        found.append((design.sd(truth, planned), design.sd(truth, even)))
+        planned = design.optimal(method(seen), budget)
+        found.append((design.sd(truth, planned), design.uniform_sd(truth, budget)))
     sds = pd.DataFrame(found, columns=["planned", "uniform"], dtype=float)
     return (sds["planned"] / sds["uniform"]).mean()
 
@@ -151,48 +149,6 @@ def allocation(rows: pd.DataFrame, budget: float | None, target: float | None, m
     design, variances = Design.of(rows), rows["variance"].to_numpy() if given else METHODS[method](rows)
     budget = design.budget_for(variances, target or 0) if budget is None else budget
     samples = design.optimal(variances, budget)
-    sds = design.sd(variances, samples), design.sd(variances, design.uniform(budget))
+    sds = design.sd(variances, samples), design.uniform_sd(variances, budget)
     checks = () if given else (reliability(rows), held_out_ratio(rows, budget, METHODS[method]))
     return Allocation(pd.Series(samples, design.ids, name="samples"), *sds, budget, *checks)
-
-
-def curves(scores: pd.DataFrame, budgets: Sequence[int], seed: int = 0) -> pd.DataFrame:
-    """Figure 5: the overall score's deviation at each budget, averaged over the pilots.
-
-    As in the paper, each task's scores are resampled with replacement. For a mean that has a closed form.
-    """
-    design = Design.of(scores)
-    runs = [[task.to_numpy() for _, task in own.groupby("task_id")["score"]] for _, own in scores.groupby("generator")]
-    plain = np.array([[task.var() for task in run] for run in runs])
-
-    @cache
-    def robust(samples: int) -> np.ndarray:
-        """Variances of the median and of the mean without the extremes, by pilot and task."""
-        if samples < 3:
-            return np.stack([plain / samples] * 2)
-        rng = np.random.default_rng([seed, samples])
-        draws = (np.sort(rng.choice(task, (_DRAWS, samples))) for run in runs for task in run)
-        middle = slice((samples - 1) // 2, samples // 2 + 1)
-        found = [(draw[:, middle].mean(1).var(), draw[:, 1:-1].mean(1).var()) for draw in draws]
-        return np.transpose(found).reshape(2, *plain.shape)
-
-    def mean_sd(variances: np.ndarray) -> float:
-        return float(np.sqrt(variances @ design.weights).mean())
-
-    rows = []
-    for budget in budgets:
-        best, even = design.optimal(pooled(scores), budget), design.uniform(budget)
-        median, trimmed = np.stack([robust(n)[..., task] for task, n in enumerate(even)], axis=-1)
-        row = {"budget": budget, "samples_per_task": budget / len(even), "uniform_mean": mean_sd(plain / even)}
-        row |= {"uniform_median": mean_sd(median), "minmax_exclusion": mean_sd(trimmed)}
-        row |= {"optimal": mean_sd(plain / best), "shrunk": mean_sd(plain / design.optimal(shrunk(scores), budget))}
-        for name, method in METHODS.items():
-            row[f"held_out_{name}"] = row["uniform_mean"] * held_out_ratio(scores, budget, method)
-        rows.append(row)
-    return pd.DataFrame(rows)
-
-
-def solver_check(scores: pd.DataFrame, budgets: Sequence[int]) -> pd.DataFrame:
-    """The overall score's variance at each budget by every solver. Raises unless they agree."""
-    variances = Design.of(scores).weights * pooled(scores)
-    return pd.DataFrame({"budget": budget} | cross_check(variances, budget) for budget in budgets)

@@ -70,8 +70,10 @@ def _extremes(sums: pd.DataFrame) -> list[tuple]:
         return np.array([terms.max(), (terms - any_gap * errors).max(), (terms + one_gap * errors).max()])
 
     with_f1 = variance + covariance[-1, -1] - 2 * (covariance[one, -1] - covariance[other, -1])
-    overall = -largest(gaps - values[-1], with_f1)[[0, 2, 1]]
-    return [("bias_index", *largest(gaps, variance).clip(0, 200)), ("overall", *overall.clip(-200, 100))]
+    index = largest(gaps, variance).clip(0, 200)
+    # Overall is minus the largest of gap − Macro-F1, so its bounds change places.
+    value, high, low = (-largest(gaps - values[-1], with_f1)).clip(-200, 100)
+    return [("bias_index", *index), ("overall", value, low, high)]
 
 
 def bias_test(table: pd.DataFrame, seed: int = 0) -> pd.DataFrame:
@@ -117,10 +119,3 @@ def _shuffled_indices(reports: pd.DataFrame, rng: np.random.Generator) -> tuple[
     total, step = int(np.clip(_SHUFFLED_REPORTS // size, 200, SHUFFLES)), max(1, 1_000_000 // size)
     null = [indices(shuffle(min(step, total - done))) for done in range(0, total, step)]
     return indices(np.arange(size)[None])[0], np.concatenate(null)
-
-
-def bias_alternatives(biases: pd.DataFrame, open_weight: list[str]) -> pd.DataFrame:
-    """Table 6, from a judge × generator table: the biases' deviation, and the open against closed gap."""
-    is_open = biases.columns.isin(open_weight)
-    gap = biases.loc[:, is_open].mean(axis=1, skipna=False) - biases.loc[:, ~is_open].mean(axis=1, skipna=False)
-    return pd.DataFrame({"bias_sd": biases.std(axis=1, ddof=0, skipna=False), "fairness_gap": gap.abs()})

@@ -153,9 +153,3 @@ def _could_be_random(tasks: pd.DataFrame) -> bool:
     drawn = (tasks["labels"] > 0).sum()
     left_out = (tasks.groupby("domain")["labels"].transform("sum") == 0).mean()
     return bool(tasks["labels"].sum() >= FEWEST_LABELS and drawn >= FEWEST_TASKS and (1 - left_out) ** drawn > 0.01)
-
-
-def domain_discrimination(scores: pd.DataFrame, overall: pd.Series) -> pd.DataFrame:
-    """Table 7, from a generator × domain table: the spread of each domain, and its rank agreement with Overall."""
-    spread = (scores / scores.max()).std(ddof=0)
-    return pd.DataFrame({"sd": spread, "spearman": scores.assign(**{ALL: overall}).corr("spearman")[ALL].drop(ALL)})

@@ -4,15 +4,11 @@ from heapq import heappop, heappush
 
 import numpy as np
 
-from profbench_utils.errors import InputError, Missing, RunStopped, log
+from profbench_utils.errors import InputError, log
 
 MAX_SAMPLES = 10_000_000
 _DP_STEPS, _STATES = 2e10, 1e7
 _SLACK = 1 + 1e-9  # 3 × 0.1 must fit a budget of 0.3
-
-
-class NotProven(RunStopped):
-    """The solver stopped without proving its allocation optimal, or the methods disagree."""
 
 
 def objective(variances: np.ndarray, samples: np.ndarray) -> float:
@@ -31,7 +27,7 @@ def solve_dp(variances: np.ndarray, budget: int) -> np.ndarray:
     _check(budget, np.ones(len(variances)))
     extra = np.arange(budget - len(variances) + 1)
     if len(variances) * len(extra) ** 2 > _DP_STEPS:
-        raise Missing("This many tasks and samples are beyond the dynamic programme; use `profbench allocate`.")
+        raise InputError(f"A budget of {budget:,} is beyond the dynamic programme. `profbench allocate` takes it.")
     best, choices = np.where(extra == 0, 0, np.inf), []
     for variance in variances:
         options = [variance / (1 + extra[: spent + 1]) + best[spent::-1] for spent in extra]
@@ -64,29 +60,6 @@ def solve_greedy(variances: np.ndarray, budget: int) -> np.ndarray:
     ones = np.ones(len(variances))
     _check(budget, ones)
     return 1 + np.bincount(_steps(variances, budget, ones)[0][: budget - len(ones)], minlength=len(ones))
-
-
-def solve_ilp(variances: np.ndarray, budget: int, seconds: float = 60) -> np.ndarray:
-    """A PuLP integer programme with a binary for each step."""
-    import highspy
-    import pulp
-
-    ones = np.ones(len(variances))
-    _check(budget, ones)
-    task, gain = _steps(variances, budget, ones)
-    problem = pulp.LpProblem("allocation", pulp.LpMaximize)
-    steps = [problem.add_variable(f"step_{number}", cat="Binary") for number in range(len(task))]
-    # Unscaled, small variances fall under the solver's tolerances and it returns a poor answer as optimal.
-    problem += pulp.lpDot((gain / (gain.max() or 1) * 1e6).tolist(), steps)
-    problem += pulp.lpSum(steps) == budget - len(ones)
-    problem.solve(pulp.HiGHS(msg=False, gapRel=0, gapAbs=0, timeLimit=seconds))
-    # PuLP 3 reports a stop at the time limit as optimal, so ask the solver itself.
-    if not problem.solverModel or problem.solverModel.getModelStatus() != highspy.HighsModelStatus.kOptimal:
-        raise NotProven(f"The solver's allocation is at best feasible, not proven optimal, after {seconds:g} s.")
-    samples = 1 + np.bincount(task, [round(step.value() or 0) for step in steps], len(ones)).astype(int)
-    if samples.sum() != budget:
-        raise NotProven("The solver's allocation breaks the budget once it is rounded.")
-    return samples
 
 
 def undominated(costs: np.ndarray, losses: np.ndarray, limit: float = np.inf) -> np.ndarray:
@@ -147,12 +120,3 @@ def solve(variances: np.ndarray, budget: float, costs: np.ndarray) -> np.ndarray
     if (costs == costs[0]).all():
         return solve_greedy(variances, int(budget * _SLACK / costs[0]))
     return solve_knapsack(variances, budget, costs)
-
-
-def cross_check(variances: np.ndarray, budget: int) -> dict[str, float]:
-    """The objective by each method. Raises NotProven unless they agree."""
-    methods = {"dp": solve_dp, "ilp": solve_ilp, "greedy": solve_greedy}
-    found = {name: objective(variances, method(variances, budget)) for name, method in methods.items()}  # type: ignore[operator]
-    if not np.allclose(list(found.values()), found["dp"], rtol=1e-9, atol=0):
-        raise NotProven(f"At budget {budget} the methods reach different objectives: {found}.")
-    return found

@@ -16,6 +16,11 @@ TYPE_SEPARATOR = "; "
 UNNAMED = "unnamed"  # the rater of labels that name none
 WEIGHTS = {"Critical": 4, "Major": 3, "Minor": 2, "Additional": 1}
 MAX_PAIRS = 20_000_000
+PAPER = {  # a study with no rows: its verdicts and samples were never released
+    "name": "paper",
+    "published": True,
+    "description": "The numbers printed in Wang et al., ProfBench, ICLR 2026, arXiv 2510.18941v2.",
+}
 
 CRITERION = ["task_id", "criterion_id"]
 REPORT = ["task_id", "generator", "sample"]
@@ -117,10 +122,6 @@ class Study:
     @property
     def published(self) -> bool:
         return bool(self.info.get("published"))
-
-    @property
-    def unscored_as_no(self) -> bool:
-        return self.info.get("unscored") == "no"
 
     def pairs(self) -> pd.DataFrame:
         """Every report with every criterion of its task. The fingerprint changes when either text does."""

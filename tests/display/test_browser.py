@@ -2,7 +2,7 @@ import pytest
 from playwright.sync_api import expect
 
 import profbench_utils as pb
-from profbench_utils.display.report import report_page
+from profbench_utils.pages.report import report_page
 from tests.browser import chromium, explorer_in_lab
 from tests.display.test_text import AWKWARD, awkward_study
 
@@ -10,7 +10,7 @@ pytestmark = pytest.mark.browser
 
 
 def test_the_explorer_follows_its_controls_in_jupyterlab(tmp_path):
-    rows = pb.score("example").labelled.query("domain == 'Finance MBA'")
+    rows = pb.score("example").labelled().query("domain == 'Finance MBA'")
     with explorer_in_lab(tmp_path) as page:
         biases = page.locator("table.bias").inner_text()
         page.get_by_label("Domain").select_option("Finance MBA")

@@ -15,8 +15,8 @@ from openpyxl import load_workbook
 from pypdf import PdfReader
 
 import profbench_utils as pb
-from profbench_utils.display import text
-from profbench_utils.display.report import report_page
+from profbench_utils.display import markup, spreadsheets
+from profbench_utils.pages.report import report_page
 from tests.simulation import verdict_sheet
 
 AWKWARD = [
@@ -88,10 +88,11 @@ def test_plots(scores, plot):
 
 def test_latex(scores, tmp_path):
     table = pb.tables.judges(scores, brief=True).files()["table2_judges.tex"].decode()
+    assert all(rule in table for rule in [r"\toprule", r"\midrule", r"\bottomrule"]) and "hline" not in table
     assert r"50\% \& up" in table
     assert r"\$x\_1\$ and \$\textbackslash{}oops\$" in table
     if shutil.which("pdflatex"):
-        document = rf"\documentclass{{article}}\begin{{document}}{table}\end{{document}}"
+        document = rf"\documentclass{{article}}\usepackage{{booktabs}}\begin{{document}}{table}\end{{document}}"
         (tmp_path / "t.tex").write_text(document, encoding="utf-8")
         run = subprocess.run(["pdflatex", "-interaction=nonstopmode", "t.tex"], cwd=tmp_path, capture_output=True)
         assert run.returncode == 0, run.stdout
@@ -99,21 +100,14 @@ def test_latex(scores, tmp_path):
 
 def test_spreadsheets(tmp_path):
     table = pd.DataFrame({"=head": [*AWKWARD, "@x", "-2+3"], "number": -1.5})
-    rows = list(csv.reader(io.StringIO(text.csv_text(table))))
+    rows = list(csv.reader(io.StringIO(spreadsheets.csv_text(table))))
     assert [row[0] for row in rows if row[0].startswith("'")] == ["'=head", "'=cmd()", "'@x", "'-2+3"]
     assert rows[1][1] == "-1.5"
-    text.write_spreadsheet(table, tmp_path / "t.xlsx")
+    spreadsheets.write_spreadsheet(table, tmp_path / "t.xlsx")
     cells = load_workbook(tmp_path / "t.xlsx").active["A"]
     assert [cell.value for cell in cells] == ["=head", *table["=head"]]
     assert {cell.data_type for cell in cells} == {"s"}
 
 
 def test_terminal_gets_no_control_characters():
-    assert text.plain_table(pd.DataFrame({"a": ["\x1b[2Jx\ny"]})) == "a\n[2Jx y"
-
-
-def test_labels_in_a_crowded_figure_do_not_overlap():
-    axes = pb.plot.generator_cost(pb.score("paper")).figure.axes[0]
-    boxes = [label.get_window_extent() for label in axes.texts if label.get_text()]
-    assert len(boxes) == 28
-    assert all(box.count_overlaps(boxes) == 1 for box in boxes)
+    assert markup.plain_table(pd.DataFrame({"a": ["\x1b[2Jx\ny"]})) == "a\n[2Jx y"

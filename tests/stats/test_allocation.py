@@ -25,7 +25,7 @@ def brute_force(variances, budget, costs):
 def test_every_method_matches_brute_force(variances, extra):
     variances, budget = np.array(variances), len(variances) + extra
     best = brute_force(variances, budget, np.ones(len(variances)))
-    for method in (solvers.solve_dp, solvers.solve_ilp, solvers.solve_greedy):
+    for method in (solvers.solve_dp, solvers.solve_greedy):
         samples = method(variances, budget)
         assert (samples.sum(), samples.min() >= 1) == (budget, True)
         assert objective(variances, samples) == pytest.approx(best, rel=1e-11, abs=0)
@@ -59,27 +59,15 @@ def test_rubric_sized_costs_match_a_plain_dynamic_programme(seed):
     assert objective(variances, samples) == pytest.approx(best[-1], rel=1e-12)
 
 
-@pytest.mark.parametrize(("scale", "budget"), [(0.004 / 1600, 160), (0.004 / 1600, 640), (1e4, 360)])
-def test_methods_agree_at_the_papers_size(scale, budget):
-    found = solvers.cross_check(scale * np.random.default_rng(0).lognormal(size=40), budget)
-    assert found["ilp"] == pytest.approx(found["dp"], rel=1e-10)
-
-
-def test_a_stop_at_the_time_limit_is_not_called_optimal():
-    with pytest.raises(solvers.NotProven, match="not proven optimal"):
-        solvers.solve_ilp(np.random.default_rng(0).random(300), 3000, seconds=0)
-
-
-def test_disagreement_fails_the_check(monkeypatch):
-    monkeypatch.setattr(solvers, "solve_ilp", lambda variances, budget: np.array([2, 2]))
-    with pytest.raises(solvers.NotProven, match="different objectives"):
-        solvers.cross_check(np.array([1.0, 100.0]), 4)
-
-
 def test_variances_are_used_as_given():
     plan = pb.allocate(pd.DataFrame({"task_id": ["b", "007"], "variance": [9, 1]}), 8)
     assert plan.samples.to_dict() == {"007": 2, "b": 6}
     assert (plan.sd, plan.uniform_sd) == pytest.approx(((9 / 6 + 1 / 2) ** 0.5 / 2, (10 / 4) ** 0.5 / 2))
+
+
+def test_spare_samples_of_an_even_spread_favour_no_task():
+    sds = [pb.allocate(pd.DataFrame({"task_id": list("ab"), "variance": v}), 3).uniform_sd for v in ([1, 9], [9, 1])]
+    assert sds == pytest.approx([(((1 / 2 + 9) + (1 + 9 / 2)) / 2) ** 0.5 / 2] * 2)
 
 
 def test_a_small_domain_weighs_more():
@@ -131,13 +119,3 @@ def test_shrinking_ignores_noise(pilots):
         for name, method in allocation.METHODS.items()
     }
     assert ratios["shrunk"] < 1.005 < 1.02 < ratios["paper"]
-
-
-def test_curves_match_enumerating_every_resample():
-    tasks = [[10.0, 20.0, 90.0], [50.0, 50.0, 60.0]]
-    rows = pd.DataFrame({"task_id": list("aaabbb"), "sample": [0, 1, 2] * 2, "score": np.ravel(tasks)})
-    found = allocation.curves(rows.assign(generator="g", domain="", cost=1.0), [10]).iloc[0]
-    draws = [np.sort(list(product(task, repeat=5))) for task in tasks]
-    for name, part in [("uniform_mean", slice(5)), ("uniform_median", slice(2, 3)), ("minmax_exclusion", slice(1, 4))]:
-        assert found[name] == pytest.approx(sum(d[:, part].mean(1).var() for d in draws) ** 0.5 / 2, rel=0.03)
-    assert found["optimal"] == pytest.approx((np.var(tasks[0]) / 9 + np.var(tasks[1])) ** 0.5 / 2)

@@ -9,9 +9,7 @@ from scipy import stats
 from sklearn.metrics import f1_score
 
 import profbench_utils as pb
-from profbench_utils.stats.agreement import rater_agreement
-from profbench_utils.stats.bias import bias_alternatives
-from profbench_utils.stats.summary import holm, pareto_frontier
+from profbench_utils.stats.boards import pareto_frontier
 from tests.samples import VERDICTS, value, write
 from tests.simulation import verdict_sheet
 
@@ -42,7 +40,7 @@ def test_hand_arithmetic(tmp_path):
 def test_macro_f1_of_every_slice_matches_scikit_learn(seed):
     sheet = verdict_sheet(1, 4, 3, seed).astype({"criterion_type": "str"})
     sheet.loc[sheet["criterion_id"] == "c0002", "criterion_type"] = "k0000; k0001"
-    found = pb.score(sheet).by_slice("macro_f1").iloc[0]
+    found = pb.score(sheet).records.query("metric == 'macro_f1'").set_index("slice")["value"]
     assert len(found) == 7
     for name, f1 in found.items():
         rows = sheet[(name == "All") | (sheet["domain"] == name) | sheet["criterion_type"].str.contains(name)]
@@ -127,20 +125,7 @@ def test_leaderboard_marks_ties():
     assert pb.score(one_criterion(draws)).generators["tied"].to_dict() == {"a": True, "b": True, "c": False}
 
 
-def test_fleiss_kappa_by_hand():
-    votes = pd.DataFrame({"criterion_id": list("aaabbbccc"), "human": [1, 1, 1, 0, 0, 0, 1, 1, 0]})
-    found = rater_agreement(votes.assign(task_id="t", generator="g", sample=0))
-    observed, chance = (1 + 1 + 1 / 3) / 3, (5 / 9) ** 2 + (4 / 9) ** 2
-    assert found["kappa"].item() == pytest.approx((observed - chance) / (1 - chance))
-
-
-def test_table_6_by_hand():
-    found = bias_alternatives(pd.DataFrame({"x": [1.0], "y": [3.0], "open": [8.0]}), ["open"])
-    assert found.iloc[0].tolist() == pytest.approx([(26 / 3) ** 0.5, 6])
-
-
-def test_holm_and_frontier():
-    assert holm(pd.Series([0.04, 0.01, 0.03])).tolist() == pytest.approx([0.06, 0.03, 0.06])
+def test_frontier():
     assert list(pareto_frontier(pd.Series([1, 1, 2, 3, np.nan]), pd.Series([4, 5, 5, 6, 9]))) == [1, 3]
 
 
@@ -154,7 +139,7 @@ def test_a_judge_that_is_clearly_worse_does_not_grade_by_default():
         == pb.score(sheet, None, ["g0001"]).grader
         == "j0001"
     )
-    assert (scores.rest().grader, list(scores.rest().generators.index)) == ("j0000", ["g0002"])
+    assert scores.generators.query("not main")["judge"].to_dict() == {"g0002": "j0000"}
     table3 = pb.tables.generators(scores).data
     assert dict(zip(table3["generator"], table3["judge"], strict=True)) == {
         "g0000": "j0001",

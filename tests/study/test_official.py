@@ -8,7 +8,7 @@ import pytest
 from sklearn.metrics import f1_score
 
 import profbench_utils as pb
-from profbench_utils.display.harness_format import official_scores
+from profbench_utils.pages.harness_format import official_scores
 from profbench_utils.study.schema import WEIGHTS
 from tests.samples import DOMAINS, WRITERS, profbench_shaped, value, write
 

@@ -9,6 +9,7 @@ import pytest
 import profbench_utils as pb
 from profbench_utils.readers import public
 from profbench_utils.stats import allocation
+from tests.cells import run_cells
 from tests.samples import profbench_shaped, value, write
 
 
@@ -59,12 +60,12 @@ def test_summhay():
 
 
 @pytest.mark.public
-def test_ttcw():
+def test_ttcw(tmp_path):
     scores = pb.score("ttcw")
     board = scores.judges.loc[["claude3-opus", "gpt4"]]
     assert board[["macro_f1", "bias_index"]].round(1).to_numpy().tolist() == [[50.1, 66.7], [43.7, 88.1]]
     assert (board["bias_p"] < 0.01).all()
-    assert round(pb.tables.raters(scores.study).data["kappa"].item(), 3) == 0.426
+    assert round(run_cells("overview", tmp_path, study="ttcw")["agreement"]["kappa"].item(), 3) == 0.426
     assert scores.judges["unscored"][["gemini-pro", "claudev2"]].tolist() == [64, 1]
     assert np.isnan(value(scores.records, "macro_f1", judge="gemini-pro"))
 
@@ -73,7 +74,9 @@ def test_ttcw():
 def test_iatrobench():
     scores = pb.score("iatrobench")
     assert scores.generators["score"].round(2).tolist() == [73.06, 70.46, 70.14, 69.77, 68.98, 13.19]
-    alone = [allocation.allocation(own, 72, None, "paper") for _, own in scores.samples.groupby("generator")]
+    samples = pb.sample_scores(scores)
+    assert pb.sample_scores("paper")["score"].tolist() == pytest.approx(samples["score"].tolist())
+    alone = [allocation.allocation(own, 72, None, "paper") for _, own in samples.groupby("generator")]
     assert round(np.mean([plan.sd / plan.uniform_sd for plan in alone]), 2) == 0.82
     assert round(pb.allocate(scores, 72, method="paper").held_out_ratio, 2) == 1.05
     assert pb.allocate(scores, 72).held_out_ratio <= 1.02

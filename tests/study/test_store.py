@@ -6,7 +6,7 @@ import pytest
 
 import profbench_utils as pb
 from profbench_utils.client.cache import Cache
-from profbench_utils.display.text import write_spreadsheet
+from profbench_utils.display.spreadsheets import write_spreadsheet
 from profbench_utils.study import store
 from profbench_utils.study.labelling import blind_sheet
 from tests.samples import ROOT, RUBRIC, VERDICTS, value, write

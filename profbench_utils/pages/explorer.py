@@ -9,9 +9,10 @@ import pandas as pd
 from IPython.display import HTML, display
 
 from profbench_utils.api import score
-from profbench_utils.display import disagreements as views
-from profbench_utils.display import text
+from profbench_utils.display import markup, text
+from profbench_utils.display.spreadsheets import write_spreadsheet
 from profbench_utils.errors import InputError
+from profbench_utils.pages import disagreements as views
 from profbench_utils.stats.results import Scores
 from profbench_utils.study.schema import ALL, split_types
 
@@ -58,7 +59,7 @@ class Explorer:
             display(HTML(views.pair_page(pair) + "<hr>"))
 
     def _fill(self, scores: Scores) -> None:
-        rows = scores.labelled
+        rows = scores.labelled()
         self.scores, self._filling = scores, True
         for control, column in [(self.judges, "judge"), (self.generators, "generator")]:
             control.options = sorted(rows[column].unique())
@@ -78,12 +79,12 @@ class Explorer:
             self._fill(score(self.study.value.strip(), seed=self.scores.seed))
             self.message.value = ""
         except (InputError, OSError) as error:
-            self.message.value = text.html_prose(f"{error} Still showing {self.scores.study.name}.")
+            self.message.value = markup.html_prose(f"{error} Still showing {self.scores.study.name}.")
 
     def _update(self) -> None:
         if self._filling:
             return
-        rows = self.scores.labelled
+        rows = self.scores.labelled()
         keep = rows["judge"].isin(self.judges.value) & rows["generator"].isin(self.generators.value)
         for control, column in [(self.domain, "domain"), (self.weight, "weight")]:
             keep &= True if control.value == ALL else rows[column] == control.value
@@ -100,7 +101,7 @@ class Explorer:
                 views.heat_table(self.selection)
                 + views.confusion_counts(self.scores.study, self.selection)._repr_html_()
             )
-        listed = f"; the {_LISTED} heaviest are listed" * (len(wrong) > _LISTED)
+        listed = f"; the {_LISTED} heaviest are listed" if len(wrong) > _LISTED else ""
         self.summary.value = (
             f'{tables}<h3 class="count">{len(wrong):,} of {len(self.selection):,} verdicts disagree{listed}</h3>'
         )
@@ -115,7 +116,7 @@ class Explorer:
 
     def _export(self) -> None:
         try:
-            text.write_spreadsheet(views.with_texts(self.scores.study, self.selection), Path(self.file.value))
+            write_spreadsheet(views.with_texts(self.scores.study, self.selection), Path(self.file.value))
             self.message.value = html.escape(f"Wrote {len(self.selection):,} pairs to {self.file.value}.")
         except (InputError, OSError) as error:
             self.message.value = html.escape(str(error))

@@ -5,25 +5,23 @@ import html
 import pandas as pd
 
 from profbench_utils.display import text
-from profbench_utils.display.exhibit import Exhibit, flat, labeller, origin, unscored_rule
+from profbench_utils.display.exhibit import Exhibit, labeller, origin
 from profbench_utils.stats.agreement import confusion, macro_f1
 from profbench_utils.stats.bias import bias
 from profbench_utils.stats.intervals import sum_by
-from profbench_utils.stats.summary import pick
+from profbench_utils.stats.records import overall
 from profbench_utils.study.schema import CRITERION, PAIR, REPORT, Study
 
 
 def confusion_counts(study: Study, rows: pd.DataFrame) -> Exhibit:
     cells = confusion(rows["verdict"], rows["human"]) | {"unscored": rows["verdict"].isna()}
     counts = sum_by(rows, ["judge"], **cells).set_index("judge")
-    f1 = pick(macro_f1(rows).assign(metric="macro_f1"), "macro_f1")
-    table = counts.map(text.count).set_axis(
-        ["Both Yes", "Only judge Yes", "Only label Yes", "Both No", "Unscored"], axis=1
-    )
-    table.insert(0, "Macro-F1", text.intervals(f1["value"], f1["low"], f1["high"]))
-    data = flat(f1[["value", "low", "high"]].rename(columns={"value": "macro_f1"}).join(counts), "judge")
-    caption = f"Against the {labeller(study)} labels, with 95 % intervals over tasks. {unscored_rule(counts)}"
-    return Exhibit("confusion", "Confusion counts", origin(study), caption, data, flat(table, "Judge"))
+    f1 = overall(macro_f1(rows).assign(metric="macro_f1"), "macro_f1")
+    data = f1[["value", "low", "high"]].rename(columns={"value": "macro_f1"}).join(counts.astype(int)).reset_index()
+    headings = {"judge": "Judge", "macro_f1": "Macro-F1", "true_yes": "Both Yes", "false_yes": "Only judge Yes"}
+    headings |= {"false_no": "Only label Yes", "true_no": "Both No", "unscored": "Unscored"}
+    caption = f"Against the {labeller(study)} labels, with 95 % intervals over tasks."
+    return Exhibit("confusion", "Confusion counts", origin(study), caption, data, text.readable(data, headings))
 
 
 def heat_table(rows: pd.DataFrame) -> str:
@@ -32,7 +30,7 @@ def heat_table(rows: pd.DataFrame) -> str:
 
     biases = bias(rows).set_index(["judge", "generator"])
     reach = max(5.0, biases["value"].abs().fillna(0).max())
-    shown = text.intervals(biases["value"], biases["low"], biases["high"]).unstack(fill_value="")
+    shown = text.readable(biases, {"value": "bias"})["bias"].unstack(fill_value="")
     lines = ["".join(f"<th>{html.escape(name)}</th>" for name in ["", *shown.columns])]
     for judge, values in biases["value"].unstack().fillna(0).iterrows():
         shades = (colors.to_hex(colormaps["RdBu_r"](0.5 + 0.3 * value / reach)) for value in values)

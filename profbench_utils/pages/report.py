@@ -6,12 +6,12 @@ from functools import partial
 
 import pandas as pd
 
-from profbench_utils.display import findings, plot, tables, text
+from profbench_utils.display import findings, markup, plot, tables, text
 from profbench_utils.display.exhibit import Exhibit, origin
-from profbench_utils.display.gallery import provenance
 from profbench_utils.errors import InputError, Missing
-from profbench_utils.stats.results import Scores
-from profbench_utils.stats.summary import report_usage
+from profbench_utils.notebook.folder import provenance
+from profbench_utils.stats.boards import report_usage
+from profbench_utils.stats.results import Scores, require_verdicts
 
 _PAGE = """<!doctype html>
 <html lang="en"><head><meta charset="utf-8"><meta name="viewport" content="width=device-width, initial-scale=1">
@@ -31,17 +31,17 @@ small, .missing {{ color: #555 }}
 
 
 def coverage(scores: Scores) -> Exhibit:
-    rows = scores.verdicts.astype({"judge": "str", "generator": "str"}).groupby(["judge", "generator"])
-    data = rows.agg(tasks=("task_id", "nunique"), pairs=("pair", "size"), scored=("verdict", "count"))
-    data = data.assign(unscored=data["pairs"] - data["scored"], labelled=rows["human"].count())
-    table = data.map(text.count).reset_index().rename(columns=str.capitalize)
-    rule = "counted as No" if scores.study.unscored_as_no else "never counted as No"
-    return Exhibit(
-        "coverage", "Coverage", origin(scores.study), f"Unscored pairs are {rule}.", data.reset_index(), table
+    require_verdicts(scores.study, scores.table)
+    data = scores.table.groupby(["judge", "generator"]).agg(
+        tasks=("task_id", "nunique"), pairs=("pair", "size"), unscored=("unscored", "sum"), labelled=("human", "count")
     )
+    table = data.map(text.count).reset_index().rename(columns=str.capitalize)
+    rule = "counted as No" if scores.unscored == "no" else "never counted as No"
+    return Exhibit("coverage", "Coverage", origin(scores), f"Unscored pairs are {rule}.", data.reset_index(), table)
 
 
 def costs(scores: Scores) -> Exhibit:
+    require_verdicts(scores.study, scores.table)
     spent = scores.records[scores.records["metric"].isin(["cost_usd", "billed_usd"])]
     judges = spent.pivot(index="judge", columns="metric", values="value")
     data = pd.concat(
@@ -49,16 +49,14 @@ def costs(scores: Scores) -> Exhibit:
     )
     table = data[["cost_usd", "billed_usd"]].map(text.dollars).replace(text.BLANK, "unknown")
     table = table.set_axis(["At list price", "Billed"], axis=1).rename_axis(["Role", "Name"]).reset_index()
-    return Exhibit(
-        "costs", "Cost", origin(scores.study), "List price has no cache discount.", data.reset_index(), table
-    )
+    return Exhibit("costs", "Cost", origin(scores), "List price has no cache discount.", data.reset_index(), table)
 
 
 def inputs(scores: Scores) -> Exhibit:
     record = provenance(scores.study)
     table = pd.DataFrame(list(record["inputs"].items()), columns=["File", "SHA-256"])
     versions = ", ".join(f"{name} {version}" for name, version in record["versions"].items())
-    return Exhibit("inputs", "Inputs", origin(scores.study), f"Seed {scores.seed}; {versions}.", table, table)
+    return Exhibit("inputs", "Inputs", origin(scores), f"Seed {scores.seed}; {versions}.", table, table)
 
 
 def report_page(scores: Scores) -> str:
@@ -74,9 +72,8 @@ def report_page(scores: Scores) -> str:
             partial(tables.generators, brief=True),
             tables.judge_against_labels,
             plot.generator_cost,
-            plot.score_against_length,
         ],
-        "Cost and coverage": [costs, coverage, lambda _: tables.contents(study)],
+        "Cost and coverage": [costs, coverage],
         "Protocol and provenance": [lambda _: tables.protocol(study), inputs],
     }
     body: list[str] = []
@@ -86,7 +83,7 @@ def report_page(scores: Scores) -> str:
             try:
                 parts.append(make(scores)._repr_html_())
             except Missing as lack:
-                parts.append(f'<p class="missing">{text.html_prose(str(lack))}</p>')
+                parts.append(f'<p class="missing">{markup.html_prose(str(lack))}</p>')
         if new := [part for part in dict.fromkeys(parts) if part not in body]:
             body += [f"<h2>{title}</h2>", *new]
     description = html.escape(study.info.get("description", ""))

@@ -3,8 +3,8 @@
 import numpy as np
 import pandas as pd
 
+from profbench_utils.stats.records import overall
 from profbench_utils.stats.results import Scores
-from profbench_utils.stats.summary import pick
 from profbench_utils.study.schema import ALL, Study
 
 Figures = dict[str, float | int | None]
@@ -23,21 +23,21 @@ def _slices(study: Study, records: pd.DataFrame, metric: str) -> tuple[pd.Series
 
 def _judge_score(study: Study, table: pd.DataFrame, records: pd.DataFrame) -> Figures:
     """For one judge. The harness rounds each figure before it subtracts."""
-    domains, types, overall = _slices(study, records, "macro_f1")
-    biases = pick(records, "bias", "generator")["value"].round(1)
+    domains, types, whole = _slices(study, records, "macro_f1")
+    biases = overall(records, "bias", "generator")["value"].round(1)
     index = biases.max(skipna=False) - biases.min(skipna=False)
-    derived = pd.Series({"Bias-Index": index, "MF1-BI": np.round(overall, 1) - index})
-    values = pd.concat([domains, types, pd.Series({ALL: overall}), biases, derived]).round(1)
+    derived = pd.Series({"Bias-Index": index, "MF1-BI": np.round(whole, 1) - index})
+    values = pd.concat([domains, types, pd.Series({ALL: whole}), biases, derived]).round(1)
     labelled = table[table["human"].notna()]
     return _plain(values, prompt_tokens=labelled["tokens_in"].mean(), completion_tokens=labelled["tokens_out"].mean())
 
 
 def _generator_score(study: Study, records: pd.DataFrame) -> Figures:
     """For one generator under one judge. The harness rounds the domains, as fractions, before it averages them."""
-    domains, types, overall = _slices(study, records, "score")
+    domains, types, whole = _slices(study, records, "score")
     has_penalties = (study.criteria["weight"] < 0).any()  # the domains are then clipped, and must not be averaged
     domains = (domains / 100).round(3)
-    mean = domains.to_numpy().mean() if len(domains) and pd.notna(overall) and not has_penalties else overall / 100
+    mean = domains.to_numpy().mean() if len(domains) and pd.notna(whole) and not has_penalties else whole / 100
     values = (100 * pd.concat([domains, pd.Series({"Overall": mean}), types / 100]).round(3)).round(1)
     reports = study.reports[study.reports["generator"].isin(records["generator"])]
     lengths = reports["response"].str.len()
@@ -56,6 +56,6 @@ def official_scores(scores: Scores, of_generators: bool = False) -> Figures | di
         graded = records[records["judge"] == scores.grader]
         found = {name: _generator_score(scores.study, own) for name, own in graded.groupby("generator")}
     else:
-        judged = records[records["judge"].isin(scores.labelled["judge"].unique())].groupby("judge")
+        judged = records[records["judge"].isin(scores.labelled()["judge"].unique())].groupby("judge")
         found = {name: _judge_score(scores.study, table[table["judge"] == name], own) for name, own in judged}
     return found.popitem()[1] if len(found) == 1 else found

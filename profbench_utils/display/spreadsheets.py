@@ -1,0 +1,51 @@
+"""CSV and xlsx files in which text stays text."""
+
+import io
+import re
+from pathlib import Path
+
+import pandas as pd
+
+from profbench_utils.display.text import CONTROL
+from profbench_utils.errors import InputError
+
+
+def _defused(cell: object) -> object:
+    """A spreadsheet runs a cell that opens like a formula; an apostrophe in front stops it."""
+    is_formula = isinstance(cell, str) and re.match(r"\s*[=+@-]", cell) and not re.fullmatch(r"[-+]?[\d.]+", cell)
+    return f"'{cell}" if is_formula else cell
+
+
+def csv_text(table: pd.DataFrame, float_format: str | None = None) -> str:
+    texts = table.select_dtypes(exclude=["number", "bool", "boolean"]).astype(object).map(_defused)
+    table = pd.concat([texts, table.drop(columns=texts.columns)], axis=1)[table.columns].rename(columns=_defused)
+    return table.to_csv(index=False, lineterminator="\n", float_format=float_format)
+
+
+def write_spreadsheet(table: pd.DataFrame, file: Path) -> None:
+    """A new xlsx or CSV file. An existing one may hold someone's labels, so it is never overwritten."""
+    if file.suffix.lower() not in (".csv", ".xlsx"):
+        raise InputError(f"{file} should end in .xlsx or .csv.")
+    if file.exists():
+        raise InputError(f"{file} exists already. Choose another name.")
+    file.parent.mkdir(parents=True, exist_ok=True)
+    file.write_bytes(csv_text(table).encode("utf-8-sig") if file.suffix.lower() == ".csv" else _workbook(table))
+
+
+def _workbook(table: pd.DataFrame) -> bytes:
+    from openpyxl import Workbook
+    from openpyxl.styles import Alignment
+
+    book, content = Workbook(), io.BytesIO()
+    tab = book.active
+    for row in [table.columns, *table.astype(object).where(table.notna(), None).to_numpy()]:
+        tab.append([CONTROL.sub("", cell) if isinstance(cell, str) else cell for cell in row])
+    for column in tab.columns:
+        tab.column_dimensions[column[0].column_letter].width = min(80, 8 + max(len(str(cell.value)) for cell in column))
+        for cell in column:
+            cell.alignment = Alignment(wrap_text=True, vertical="top")
+            if isinstance(cell.value, str):
+                cell.data_type = "s"  # or openpyxl stores a leading = as a formula
+    tab.freeze_panes = "A2"
+    book.save(content)
+    return content.getvalue()

@@ -1,0 +1,1 @@
+"""What every notebook stands on: its parameters, its output folder, and running it."""

@@ -1,0 +1,114 @@
+"""The numbers printed in the paper, as DataFrames in the shape that computed results have."""
+
+from collections.abc import Sequence
+
+import pandas as pd
+
+from profbench_utils.paths import DATA
+from profbench_utils.stats.records import as_records
+from profbench_utils.stats.results import Scores
+from profbench_utils.study.schema import ALL, PAPER, Study, choose
+
+FOLDER = DATA / "paper"
+ADAPTIVE_JUDGE = "gpt-oss-120b (adaptive)"
+DOMAINS = ["Physics", "Chemistry", "Finance", "Consulting"]
+_SLICES = [*DOMAINS, "Extraction", "Reasoning", "Style"]
+_BIASES = {"bias_o3": "o3", "bias_r1_0528": "r1-0528", "bias_grok4": "grok4"}
+_CONTEXTS = {"LLM only": "none", "search capability": "search", "grounding documents": "documents"}
+_USAGE = ["tokens_in", "tokens_out", "cost_usd"]
+
+# The paper's samples were never released. These stand in wherever a method needs some.
+STAND_IN = DATA / "iatrobench" / "sample_scores.csv"
+STAND_IN_ORIGIN = (
+    "Computed from IatroBench, not from ProfBench, whose samples are unreleased.\n"
+    "IatroBench (github.com/davidgringras/iatrobench, MIT): clinical checklists, model-labelled by Claude Opus 4.6."
+)
+
+# Table 6 gives no effort; these are the rows of Table 2 whose biases it matches.
+_TABLE6_ROWS = {
+    "gpt-4.1": "GPT-4.1",
+    "gemini-2.5-flash": "Gemini-2.5-Flash (Thinking)",
+    "gpt-5": "GPT-5 (med)",
+    "o3": "o3 (high)",
+    "gpt-oss-120b": ADAPTIVE_JUDGE,
+    "deepseek-v3.1": "DeepSeek-V3.1 (Thinking)",
+}
+
+
+def printed(name: str) -> pd.DataFrame:
+    """One file of data/paper. A table of models is indexed by model and setting, without the maker."""
+    rows = pd.read_csv(FOLDER / f"{name}.csv")
+    if "setting" not in rows:
+        return rows
+    rows[["maker", "model"]] = rows["model"].str.split("/", n=1, expand=True)
+    setting = rows["setting"].replace(r"^high for physics.*", "adaptive", regex=True)
+    names = rows["model"] + (" (" + setting + ")").fillna("")
+    return rows.set_axis(names.rename(None))
+
+
+def table6() -> pd.DataFrame:
+    """Under Table 2's names for its judges."""
+    rows = printed("table6_bias_alternatives").set_index("model").rename(_TABLE6_ROWS)
+    return rows.set_axis(["printed_bias_sd", "printed_fairness_gap"], axis=1)
+
+
+def table7() -> pd.DataFrame:
+    """A row per domain."""
+    rows = printed("table7_domains").set_index("statistic").T.rename(str.capitalize)
+    return rows.set_axis(["printed_sd", "printed_spearman"], axis=1)
+
+
+def scores(
+    judges: Sequence[str] | None = None, generators: Sequence[str] | None = None, table: str = "table3_generators"
+) -> Scores:
+    """Table 2, with Table 3 or `table4_ablation`. Bias-Index and Overall are recomputed from their printed parts."""
+    table2, table3 = printed("table2_judges").rename_axis("judge"), printed(table).rename_axis("generator")
+    table2 = table2.loc[choose("judge", judges, list(table2.index))]
+    table3 = table3.loc[choose("generator", generators, list(table3.index))]
+    judge_board, generator_board = _judges(table2), _generators(table3)
+
+    f1 = {f"f1_{name.lower()}": name for name in [*_SLICES, ALL]}
+    score = {name.lower(): name for name in _SLICES} | {"overall": ALL}
+    score_sd = {f"{column}_sd": name for column, name in score.items()}
+    derived = {name: name for name in ["bias_index", "overall", "cost_usd"]}
+    records = [
+        _long(table2, f1, "slice").assign(metric="macro_f1"),
+        _long(table2, _BIASES, "generator").assign(metric="bias"),
+        _long(judge_board, derived, "metric"),
+        _long(table3, score, "slice").assign(metric="score", judge=ADAPTIVE_JUDGE),
+        _long(table3, score_sd, "slice").assign(metric="score_sd", judge=ADAPTIVE_JUDGE),
+    ]
+    no_verdicts = Study().table().assign(unscored=False)
+    study = Study(info=dict(PAPER))
+    return Scores(study, no_verdicts, as_records(records), judge_board, generator_board, (ADAPTIVE_JUDGE,))
+
+
+def _long(wide: pd.DataFrame, names: dict[str, str], into: str) -> pd.DataFrame:
+    return wide[list(names)].rename(columns=names).melt(var_name=into, ignore_index=False).reset_index()
+
+
+def _judges(rows: pd.DataFrame) -> pd.DataFrame:
+    biases = rows[list(_BIASES)]
+    index = (biases.max(axis=1) - biases.min(axis=1)).round(1)
+    board = rows[["weights"]].assign(
+        macro_f1=rows["f1_all"],
+        bias_index=index,
+        printed_bias_index=rows["bias_index"],
+        overall=(rows["f1_all"] - index).round(1),
+        printed_overall=rows["overall"],
+    )
+    return board.join(rows[_USAGE]).sort_values("macro_f1", ascending=False, kind="stable")
+
+
+def _generators(rows: pd.DataFrame) -> pd.DataFrame:
+    repeats = rows["section"] == "inference_parameters"  # GPT-5 again, at other settings
+    board = rows[["section", "weights", "model"]].assign(
+        context=rows["setting"].map(_CONTEXTS),
+        score=rows["overall"],
+        score_sd=rows["overall_sd"],
+        domain_mean=rows[[domain.lower() for domain in DOMAINS]].mean(axis=1),
+        judge=ADAPTIVE_JUDGE,
+        main=~repeats | repeats.all(),
+    )
+    board = board.join(rows[["chars", *_USAGE]]).dropna(axis=1, how="all")
+    return board.sort_values("score", ascending=False, kind="stable")

@@ -1,0 +1,44 @@
+"""Every metric of a verdict table, as one tidy frame."""
+
+import pandas as pd
+
+from profbench_utils.stats.agreement import macro_f1, usage
+from profbench_utils.stats.bias import bias, bias_index, bias_test
+from profbench_utils.stats.scores import GRADED, generator_scores, human_scores
+from profbench_utils.study.schema import ALL
+
+KEYS = ["judge", "generator", "slice", "metric"]
+NUMBERS = ["value", "low", "high", "worst", "best"]
+
+
+def as_records(parts: list[pd.DataFrame]) -> pd.DataFrame:
+    """Frames with some of the columns, as one with all of them. A row with no slice is about all pairs."""
+    records = pd.concat([pd.DataFrame(), *parts], ignore_index=True).reindex(columns=[*KEYS, *NUMBERS])
+    records = records.astype(dict.fromkeys(KEYS, "str") | dict.fromkeys(NUMBERS, "float64")).fillna({"slice": ALL})
+    return records.sort_values(GRADED, kind="stable", na_position="first", ignore_index=True)
+
+
+def score_records(table: pd.DataFrame, seed: int = 0) -> pd.DataFrame:
+    """A row per judge, generator, slice and metric."""
+    if table.empty:
+        return as_records([])
+    gaps = table["unscored"].groupby(table["judge"].astype("str"))
+    counts = pd.DataFrame({"scored": gaps.size() - gaps.sum(), "unscored": gaps.sum()})
+    of_judges = [counts, usage(table.assign(verdict=table["verdict"].mask(table["unscored"])))]
+    parts = []
+    if table["human"].notna().any():
+        index = bias_index(table)
+        parts += [macro_f1(table).assign(metric="macro_f1"), index, bias(table).assign(metric="bias")]
+        parts.append(human_scores(table))
+        shown = index.dropna(subset="value")["judge"].unique()
+        of_judges.append(bias_test(table[table["judge"].isin(shown)], seed).reindex(index["judge"].unique()))
+    parts += [frame.rename_axis("judge").reset_index().melt("judge", var_name="metric") for frame in of_judges]
+    scores = generator_scores(table)
+    parts.append(scores.assign(metric="score"))
+    parts.append(scores.drop(columns="value").melt([*GRADED, "slice"], ["score_sd", "rerun_error"], "metric"))
+    return as_records(parts)
+
+
+def overall(records: pd.DataFrame, metric: str, index: str | list[str] = "judge") -> pd.DataFrame:
+    """One metric's numbers over all pairs."""
+    return records[(records["metric"] == metric) & (records["slice"] == ALL)].set_index(index)[NUMBERS]
