@@ -12,13 +12,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from profbench_utils.readers.sheets import Sheet
+from profbench_utils.readers.sheets import EXCEL_CELL_CHARS, CutText, Sheet
 from profbench_utils.study.reply_text import parse_verdict
 from profbench_utils.study.schema import TYPE_SEPARATOR, WEIGHTS
 
 _YES = {"yes", "y", "true", "t", "1", "1.0", "1,0", "1.00", "1,00", "pass", "met", "ja", "wahr", "oui", "vrai"}
 _NO = {"no", "n", "false", "f", "0", "0.0", "0,0", "0.00", "0,00", "fail", "not met", "nein", "falsch", "non", "faux"}
 _NOTHING = {"na", "n/a", "#n/a", "nan", "<na>", "null", "none", "-", "–", "—"}
+_FORMULA_ERRORS = ["#NAME?", "#REF!", "#VALUE!", "#DIV/0!", "#NUM!", "#NULL!", "#SPILL!", "#CALC!", "#ERROR!"]
 _NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?")
 _THOUSANDS = r"[-+]?[1-9]\d{0,2}[%s]\d{3}"
 _WEIGHTS = {name.lower(): str(weight) for name, weight in WEIGHTS.items()}
@@ -27,6 +28,10 @@ _WEIGHTS = {name.lower(): str(weight) for name, weight in WEIGHTS.items()}
 def _text(cell: Any) -> str | None:
     if isinstance(cell, str):
         return cell if cell.strip() else None
+    if isinstance(cell, CutText):
+        raise ValueError(
+            f"… has {EXCEL_CELL_CHARS:,} characters, so Excel has cut it. Give the whole text as JSON Lines."
+        )
     if isinstance(cell, dict | datetime.date | datetime.time):
         raise ValueError("should be text or a number. If a spreadsheet made it a date, format the column as text.")
     if isinstance(cell, list | tuple | np.ndarray):
@@ -36,6 +41,15 @@ def _text(cell: Any) -> str | None:
 
 def text(sheet: Sheet, column: str) -> pd.Series:
     """The cells as they were written; missing where blank or where there is no such column."""
+    values = _as_text(sheet, column)
+    if not sheet.verbatim:
+        errors = [*_FORMULA_ERRORS, "#N/A"] if column in ("prompt", "criterion", "response") else _FORMULA_ERRORS
+        problem = "is a spreadsheet's error. A text that starts with =, + or - needs a cell formatted as text."
+        sheet.refuse(values.isin(errors), column, problem)
+    return values
+
+
+def _as_text(sheet: Sheet, column: str) -> pd.Series:
     if column not in sheet:
         return pd.Series(None, sheet.cells.index, dtype="str", name=column)
     cells = sheet.cells[column]
@@ -80,9 +94,8 @@ def names(sheet: Sheet, column: str, required: bool = True) -> pd.Series:
     values = _each(sheet, column, lambda name: name or None).astype("str")
     sheet.refuse(values.isna() & required, column, "needs a value. If this row is a note or a total, remove it.")
     distinct = values.dropna().drop_duplicates()
-    if (
-        column.endswith("_id") and distinct.str.fullmatch(r"\d+[.,]0+").all()
-    ):  # whole numbers that passed through floats
+    passed_through_floats = column.endswith("_id") and distinct.str.fullmatch(r"\d+[.,]0+").all()
+    if passed_through_floats:
         return values.str.replace(r"[.,]0+", "", regex=True)
     if column in {"task_id", "generator", "judge"}:
         sheet.refuse(distinct.str.casefold().duplicated(), column, "differs from an earlier row only in case.")
@@ -130,7 +143,8 @@ def numbers(sheet: Sheet, column: str, required: bool = False, words: dict[str, 
     for mark, other in [(",", "."), (".", ",")]:
         marked = written[written.str.contains(mark, regex=False)]
         is_decimal = sheet.semicolons == (mark == ",") or not marked.str.fullmatch(_THOUSANDS % mark).all()
-        unclear += mark * (not is_decimal or bool(written.str.contains(other, regex=False).any()))
+        if not is_decimal or written.str.contains(other, regex=False).any():
+            unclear += mark
     percent = written.str.endswith("%")
     sheet.refuse(percent & ~percent.all(), column, "is a percentage among plain numbers. Use one or the other.")
 

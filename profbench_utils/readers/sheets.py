@@ -4,6 +4,7 @@ import csv
 import datetime
 import difflib
 import io
+import json
 import re
 import zipfile
 from collections.abc import Iterable, Iterator, Sequence
@@ -21,6 +22,7 @@ from profbench_utils.errors import InputError, log, some
 MAX_BYTES = 1_000_000_000
 MAX_ROWS = 5_000_000
 MAX_TITLE_ROWS = 50
+EXCEL_CELL_CHARS = 32_767
 
 _COLUMNS = """task_id prompt domain filepaths criterion_id criterion weight criterion_type generator sample response
     judge verdict human rater pair cost_usd tokens_in tokens_out score variance cost samples""".split()  # noqa: SIM905
@@ -31,6 +33,7 @@ _ALIASES = {
     "criterion_weight": "weight",
     "points": "weight",
     "type": "criterion_type",
+    "axis": "criterion_type",
     "report": "response",
     "label": "human",
     "human_label": "human",
@@ -41,6 +44,16 @@ _ALIASES = {
 _SPELLINGS = {name.replace("_", ""): _ALIASES.get(name, name) for name in [*_COLUMNS, *_ALIASES]}
 _RATER_COLUMN = re.compile(r"(human|label|rater|annotator)(\d+|[\W_]+\d+|[\W_]+[a-z])")
 Row = tuple[int, Sequence[Any]]
+
+
+@dataclass(frozen=True)
+class CutText:
+    """A workbook's cell that is full to the last character. Reading it is an error; an unused column may hold one."""
+
+    text: str
+
+    def __str__(self) -> str:
+        return self.text
 
 
 @dataclass
@@ -134,8 +147,9 @@ def _named(source: object, cells: pd.DataFrame) -> pd.DataFrame:
 
 
 def _read_json(file: Path, text: str) -> Sheet:
-    lines = [text] if text.lstrip().startswith("[") else text.split("\n")
-    _check_size(file, len(lines) - 1, MAX_ROWS, "rows")
+    is_list = text.lstrip().startswith("[")
+    _check_size(file, _json_rows(text, is_list), MAX_ROWS, "rows")
+    lines = [text] if is_list else text.split("\n")
     records: dict[int, Any] = {}
     for number, line in enumerate(lines, 1):
         try:
@@ -153,6 +167,18 @@ def _read_json(file: Path, text: str) -> Sheet:
     return Sheet(
         str(file), _named(file, cells.where(cells.notna(), None)), file.parent, broken_lines=broken, verbatim=True
     )
+
+
+def _json_rows(text: str, is_list: bool) -> int:
+    """At least the number of rows, and exact near the limit, without holding them in memory."""
+    if not is_list:
+        return text.count("\n", 0, -1) + 1
+    if (most := text.count(",") + 1) <= MAX_ROWS:
+        return most
+    try:
+        return len(json.loads(text, object_pairs_hook=bool))
+    except (ValueError, RecursionError):
+        return 0  # reading it will say where it is broken
 
 
 def _key(key: str) -> str:
@@ -232,6 +258,9 @@ def _read_workbook(file: Path) -> Sheet:
 
 def _shown(cell: Any) -> Any:
     if isinstance(cell.value, str):
+        text = cell.value.replace("_x000D_", "\r")
+        if EXCEL_CELL_CHARS in (len(cell.value), len(text), len(text.encode("utf-16-le", "replace")) // 2):
+            return CutText(text)
         return cell.value.replace("_x000D_", "").replace("\r\n", "\n")
     if isinstance(cell.value, int) and re.fullmatch("00+", cell.number_format):
         return str(cell.value).zfill(len(cell.number_format))

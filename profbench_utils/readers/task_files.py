@@ -1,4 +1,4 @@
-"""Task files with a list of rubrics in each row: ProfBench's and HealthBench's."""
+"""Task files with a list of rubrics in each row: ProfBench's, HealthBench's and ResearchRubrics'."""
 
 from dataclasses import replace as copy_with
 from typing import Any
@@ -54,6 +54,11 @@ def add_task_file(study: Study, sheet: Sheet, replace: bool) -> Study:
         flat.refuse(human.notna() & unwritten, column, f"labels a report that is not there: {generator}{_RESPONSE}.")
         labels.append(keys.assign(generator=generator, sample=0, rater=UNNAMED, human=human).dropna(subset="human"))
     return add_tasks(study, flat, replace, **parts, reports=pd.concat(reports), labels=pd.concat(labels))
+
+
+def add_researchrubrics(study: Study, sheet: Sheet, replace: bool) -> Study:
+    """A tasks file that calls its task a sample."""
+    return add_task_file(study, copy_with(sheet, cells=sheet.cells.rename(columns={"sample_id": "task_id"})), replace)
 
 
 def add_healthbench(study: Study, sheet: Sheet, replace: bool) -> Study:
