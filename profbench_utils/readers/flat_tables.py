@@ -1,5 +1,6 @@
 """Flat tables of reports, labels and verdicts."""
 
+import numpy as np
 import pandas as pd
 
 from profbench_utils.errors import InputError, log
@@ -9,7 +10,8 @@ from profbench_utils.readers.sheets import Sheet, check_headings, rater_columns
 from profbench_utils.study.labelling import pair_codes
 from profbench_utils.study.merging import extend
 from profbench_utils.study.reply_text import strip_thinking
-from profbench_utils.study.schema import CRITERION, KEYS, PAIR, REPORT, UNNAMED, Study, name_rows, positions
+from profbench_utils.study.schema import CRITERION, KEYS, PAIR, REPORT, UNKNOWN, UNNAMED, Study, name_rows, positions
+from profbench_utils.study.versions import all_versions
 
 _USAGE = ["cost_usd", "tokens_in", "tokens_out"]
 
@@ -62,7 +64,11 @@ def _label_rows(sheet: Sheet, keys: pd.DataFrame) -> pd.DataFrame:
 def add_labels(study: Study, sheet: Sheet, replace: bool) -> Study:
     if "pair" in sheet and "generator" not in sheet:
         pairs = study.pairs()
-        found = pd.Index(pair_codes(pairs)).get_indexer(cells.names(sheet, "pair").str.lower())
+        codes = cells.names(sheet, "pair").str.lower()
+        found = pd.Index(pair_codes(pairs)).get_indexer(codes)
+        if (found < 0).any():  # a sheet drawn before the study knew its reports' prompts covers two texts only
+            earlier = pairs.assign(fingerprint=pairs["fingerprint"].str[: 2 * len(UNKNOWN)])
+            found = np.maximum(found, pd.Index(pair_codes(earlier)).get_indexer(codes))
         problem = "is not a pair of this study, or its text was edited since the sheet was made."
         sheet.refuse(pd.Series(found < 0, sheet.cells.index), "pair", problem)
         keys = pairs[PAIR].take(found).set_axis(sheet.cells.index)
@@ -94,9 +100,9 @@ def add_verdicts(study: Study, sheet: Sheet, replace: bool) -> Study:
     keys = _pair_keys(study, sheet)
     rows = keys.assign(judge=cells.names(sheet, "judge") if "judge" in sheet else "judge")
     rows["verdict"] = cells.yes_no(sheet, "verdict", replies=True)
-    if (
-        repeated := rows.assign(rater=cells.names(sheet, "rater", False)).duplicated([*KEYS["verdicts"], "rater"])
-    ).any():
+    raters = cells.names(sheet, "rater", required=False)
+    repeated = rows.assign(rater=raters).duplicated([*KEYS["verdicts"], "rater"])
+    if repeated.any():
         hint = "If these are two samples or two judges, add that column."
         cells.once_per(sheet, rows, KEYS["verdicts"], hint)
         sheet.refuse(repeated, "criterion_id", f"repeats {name_rows(rows[repeated], PAIR)}. {hint}")
@@ -107,12 +113,13 @@ def add_verdicts(study: Study, sheet: Sheet, replace: bool) -> Study:
         log.warning(f"{sheet.source}: {len(unread)} cells are neither Yes nor No, so they are unscored ({first}).")
     reports = cells.once_per(sheet, keys[REPORT].assign(response=cells.text(sheet, "response")), REPORT)
     parts = rubric_parts(sheet, keys)
+    parts["tasks"] = parts["tasks"].drop(columns="filepaths")  # only a rubric brings documents
     if len(study.tasks):  # a mistyped id must add neither a criterion to a rubric nor a report to a generator
         _refuse_unknown(sheet, keys, study.criteria, CRITERION)
-        written = study.reports["generator"][study.reports["response"].notna()]
-        _refuse_unknown(
-            sheet, keys[keys["generator"].isin(written) & cells.text(sheet, "response").isna()], study.reports, REPORT
-        )
+        held = all_versions(study, "reports")
+        with_texts = held["generator"][held["response"].notna()]
+        by_id_alone = keys["generator"].isin(with_texts) & cells.text(sheet, "response").isna()
+        _refuse_unknown(sheet, keys[by_id_alone], study.reports, REPORT)
     verdicts = rows.assign(**{name: cells.amounts(sheet, name) for name in _USAGE})
     if "rater" in sheet:  # the verdict is repeated for each rater
         verdicts = cells.once_per(sheet, verdicts, KEYS["verdicts"])

@@ -1,9 +1,8 @@
 """Opening a study from wherever it is, making a new one, and adding files to it."""
 
-import tempfile
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from pathlib import Path
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import pandas as pd
 
@@ -18,26 +17,48 @@ Source: TypeAlias = Path | str | pd.DataFrame
 Reader = Callable[[Study, Sheet, bool], Study]
 EXAMPLE = DATA / "example"
 
-# The first kind whose columns are all there reads the file.
-_KINDS: list[tuple[str, Reader, str]] = [
-    ("the official harness's verdicts", harness_files.add_judged, "task_id criterion response judge_rating"),
-    ("the official harness's reports", harness_files.add_generated, "task_id rubrics response"),
-    ("a HealthBench file", task_files.add_healthbench, "prompt_id prompt rubrics"),
-    ("a tasks file", task_files.add_task_file, "task_id prompt rubrics"),
-    ("a verdict table", flat_tables.add_verdicts, "task_id criterion_id generator verdict"),
-    ("labels", flat_tables.add_labels, "task_id criterion_id generator human"),
-    ("a blind sheet", flat_tables.add_labels, "pair human"),
-    ("reports", flat_tables.add_reports, "task_id generator response"),
-    ("a rubric sheet", rubrics.add_rubric, "task_id prompt criterion"),
+
+class Kind(NamedTuple):
+    name: str
+    read: Reader
+    columns: str
+    is_foreign: bool = False  # another program writes it, so nobody is asked to give a file its columns
+
+    def lacks(self, present: set[str]) -> list[str]:
+        return [column for column in self.columns.split() if column not in present]
+
+
+_KINDS = [
+    Kind("the official harness's verdicts", harness_files.add_judged, "task_id criterion response judge_rating", True),
+    Kind("the official harness's reports", harness_files.add_generated, "task_id rubrics response", True),
+    Kind("a HealthBench file", task_files.add_healthbench, "prompt_id prompt rubrics", True),
+    Kind("a tasks file", task_files.add_task_file, "task_id prompt rubrics"),
+    Kind("a ResearchRubrics file", task_files.add_researchrubrics, "sample_id prompt rubrics", True),
+    Kind("a verdict table", flat_tables.add_verdicts, "task_id criterion_id generator verdict"),
+    Kind("labels", flat_tables.add_labels, "task_id criterion_id generator human"),
+    Kind("a blind sheet", flat_tables.add_labels, "pair human"),
+    Kind("reports", flat_tables.add_reports, "task_id generator response"),
+    Kind("a rubric sheet", rubrics.add_rubric, "task_id prompt criterion"),
 ]
+
+
+def _kind_of(present: set[str]) -> Kind:
+    """The first kind whose columns are all there, or else the nearest of those that people write themselves."""
+    for kind in _KINDS:
+        if not kind.lacks(present):
+            return kind
+    own_kinds = [kind for kind in _KINDS if not kind.is_foreign]
+    return min(own_kinds, key=lambda kind: len(kind.lacks(present)))
 
 
 def add_sheet(study: Study, sheet: Sheet, replace: bool = False) -> Study:
     """The study with a sheet's rows added. The sheet's kind is recognised by its columns."""
-    present = {*sheet.cells, *(["human"] if rater_columns(sheet) else [])}
-    lacks = [([name for name in needs.split() if name not in present], kind, read) for kind, read, needs in _KINDS]
-    missing, kind, read = min(lacks, key=lambda entry: (len(entry[0]), bool(entry[0]) and "harness" in entry[1]))
-    if missing or read not in (harness_files.add_judged, harness_files.add_generated):
+    present = set(sheet.cells)
+    if rater_columns(sheet):
+        present.add("human")
+    kind = _kind_of(present)
+    missing = kind.lacks(present)
+    if kind.read not in (harness_files.add_judged, harness_files.add_generated):
         sheet.refuse_broken_lines()
     elif sheet.broken_lines:  # a stopped run of the harness leaves a torn line
         log.warning(f"{sheet.source}: {len(sheet.broken_lines)} skipped, not JSON: line {some(sheet.broken_lines)}.")
@@ -47,12 +68,14 @@ def add_sheet(study: Study, sheet: Sheet, replace: bool = False) -> Study:
         raise InputError(f"{sheet.source} has no rows.")
     if missing:
         raise InputError(
-            f"{sheet.source} has the columns {some(sheet.cells, 12)}. To be read as {kind} it also needs "
+            f"{sheet.source} has the columns {some(sheet.cells, 12)}. To be read as {kind.name} it also needs "
             f"{some(missing)}. The project's docs/formats.md lists every kind of file."
         )
-    if study.tasks.empty and read in (flat_tables.add_labels, flat_tables.add_reports):
-        raise InputError(f"{sheet.source} holds {kind}. Start a study from a rubric, then add it with `profbench add`.")
-    return read(study, sheet, replace)
+    if study.tasks.empty and kind.read in (flat_tables.add_labels, flat_tables.add_reports):
+        raise InputError(
+            f"{sheet.source} holds {kind.name}. Start a study from a rubric, then add it with `profbench add`."
+        )
+    return kind.read(study, sheet, replace)
 
 
 def load(source: Source | Study) -> Study:
@@ -84,8 +107,7 @@ def init(
 ) -> Study:
     """Make a study folder from a source and any further files. Nothing is written unless all of them are read."""
     path = Path(path)
-    if path.exists() and (path.is_file() or any(path.iterdir())):
-        raise InputError(f"{path} is not empty. Choose another folder, or add files to a study with `profbench add`.")
+    store.check_vacant(path)
     study = load(source)
     if study.published:
         raise InputError("The paper's tables have no rows to make a study from. Use --from profbench.")
@@ -96,19 +118,14 @@ def init(
     study.info.pop("name", None)  # a stored study goes by its folder's name
     given = {"description": description, "labelled_by": labelled_by}
     study.info |= {key: value for key, value in given.items() if value}
-    path.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=path) as draft:
-        store.write_study(study, Path(draft))
-        for part in sorted(Path(draft).iterdir(), key=lambda part: part.name == "study.json"):
-            part.rename(path / part.name)
+    store.create_study(study, path)
     return store.read_study(path)
 
 
 def add(path: Path | str, *files: Source, replace: bool = False, rater: str | None = None) -> Study:
     """Add rubrics, reports, labels or verdicts to a study. A file that cannot be read leaves it untouched."""
     path = Path(path)
-    store.read_study(path, verdicts=False)  # before the lock, which would create a mistyped folder
-    with store.locked(path):
+    with store.editing(path):
         study = store.read_study(path)
         for file in files:
             sheet = read_sheet(file)
@@ -120,10 +137,13 @@ def add(path: Path | str, *files: Source, replace: bool = False, rater: str | No
 
 
 def _documents_of(study: Study, folder: Path) -> dict[str, Path]:
-    places: Sequence[str] = [place for paths in study.tasks["filepaths"] for place in paths]
-    outside = [
-        p for p in places if ".." in Path(p).parts or not (folder / p).resolve().is_relative_to(folder.resolve())
-    ]
-    if outside or any(Path(place).is_absolute() for place in places):
-        raise InputError(f"{folder} lists documents outside its own folder: {some(outside or places)}.")
+    places = [place for paths in study.tasks["filepaths"] for place in paths]
+
+    def is_outside(place: str) -> bool:
+        if Path(place).is_absolute() or ".." in Path(place).parts:
+            return True
+        return not (folder / place).resolve().is_relative_to(folder.resolve())
+
+    if outside := list(filter(is_outside, places)):
+        raise InputError(f"{folder} lists documents outside its own folder: {some(outside)}.")
     return {place: folder / place for place in places if (folder / place).is_file()}

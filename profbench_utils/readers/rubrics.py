@@ -11,6 +11,7 @@ from profbench_utils.readers import cells
 from profbench_utils.readers.sheets import Sheet, check_headings
 from profbench_utils.study.merging import extend
 from profbench_utils.study.schema import CRITERION, Study, digest, name_rows, positions, split_types
+from profbench_utils.study.versions import content_digest, document_digest
 
 COLUMNS = ["task_id", "prompt", "domain", "filepaths", "criterion_id", "criterion", "weight", "criterion_type"]
 
@@ -73,17 +74,14 @@ def rubric_parts(sheet: Sheet, rows: pd.DataFrame) -> dict[str, pd.DataFrame]:
 
 def add_tasks(study: Study, sheet: Sheet, replace: bool, tasks: pd.DataFrame, **parts: pd.DataFrame) -> Study:
     """Add tasks with their documents, which must lie in the sheet's own folder."""
-    answered = study.tasks[study.tasks["task_id"].isin(study.reports["task_id"])].set_index("task_id")["prompt"]
-    asked = tasks["task_id"].map(answered).astype("str")
-    changed = asked.notna() & tasks["prompt"].notna() & (asked != tasks["prompt"])
-    sheet.refuse(changed, "prompt", "is not the prompt that the study's reports answer. Use a new task_id.")
+    listed_now = dict(zip(study.tasks["task_id"], study.tasks["filepaths"], strict=True))
     documents, places = dict(study.documents), []
     for row, listed in tasks["filepaths"].fillna("").items():
         files = [(sheet.folder / name).resolve() for name in split_types(listed)]
         for file in files:
             if not file.is_relative_to(sheet.folder.resolve()):
                 sheet.fail(row, "filepaths", f"{listed!r} points outside this file's folder.")
-        own = {_place(file): file for file in files}
+        own = {_place(study, listed_now.get(tasks["task_id"][row]), file): file for file in files}
         if absent := [file.name for file in files if not file.is_file()]:
             log.warning(f"{sheet.source}, row {row}: {absent[0]} is not there, so --context documents will refuse.")
         documents |= {place: file for place, file in own.items() if file.is_file()}
@@ -105,6 +103,11 @@ def _criteria_to_keep(study: Study, sheet: Sheet, new: pd.DataFrame, replace: bo
     return old[~dropped].reset_index(drop=True)
 
 
-def _place(file: Path) -> str:
-    # Filed by content, so that two documents with one name never overwrite each other.
-    return f"documents/{digest(file.read_bytes().hex()) if file.is_file() else 'absent'}/{file.name}"
+def _place(study: Study, held: object, file: Path) -> str:
+    """Where the task has this document already, or else by content, so that two with one name both stay."""
+    if not file.is_file():
+        return f"documents/absent/{file.name}"
+    for place in held if isinstance(held, list) else []:
+        if Path(place).name == file.name and document_digest(study, place) == content_digest(file):
+            return place
+    return f"documents/{digest(file.read_bytes().hex())}/{file.name}"

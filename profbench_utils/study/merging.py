@@ -1,7 +1,5 @@
 """Adding rows to a study in memory, without overwriting or orphaning anything."""
 
-from dataclasses import replace as copy_with
-
 import numpy as np
 import pandas as pd
 
@@ -11,6 +9,7 @@ from profbench_utils.study.schema import (
     DEFAULTS,
     KEYS,
     PAIR,
+    Record,
     Study,
     conform,
     is_current,
@@ -18,6 +17,9 @@ from profbench_utils.study.schema import (
     positions,
     split_types,
 )
+from profbench_utils.study.versions import pinned, settled
+
+MAX_JUDGES = 1_000
 
 _REMEDIES = {
     "reports": "Use another generator name or sample.",
@@ -30,19 +32,39 @@ def extend(study: Study, source: str, replace: bool = False, **parts: pd.DataFra
     """The study with more tasks, criteria, reports, labels or verdicts.
 
     A value that contradicts the study is an error. `replace` allows it for a rubric and for labels, never for
-    the reports and verdicts that were paid for.
+    the reports and verdicts that were paid for. A row made from texts that have since changed contradicts nothing:
+    it is set aside.
     """
-    study = copy_with(study)
+    before, study = study, pinned(study)
     for part in (part for part in KEYS if part in parts):
-        new = conform(part, parts[part])
-        if part in {"labels", "verdicts"}:
+        old, new = getattr(study, part), conform(part, parts[part])
+        outdated = np.zeros(len(old), bool)
+        if part in {"labels", "verdicts"} and len(new):
             new["fingerprint"] = _fingerprints(study, source, new)
+            outdated = _has_successor(old, new, part)
         may_replace = replace and part in {"tasks", "criteria", "labels"}
-        setattr(study, part, _merge(getattr(study, part), new, part, source, may_replace))
-    study.generators = {name: study.generators.get(name, {}) for name in sorted(study.reports["generator"].unique())}
-    study.judges = {name: study.judges.get(name, {}) for name in sorted(study.verdicts["judge"].unique())}
-    _check(study, source)
+        merged = _merge(old[~outdated].reset_index(drop=True), new, part, source, may_replace)
+        setattr(study, part, pd.concat([old[outdated], merged], ignore_index=True))
+        if part != "verdicts" or outdated.any():
+            study = settled(study)
+    study.generators = _with_names(study.generators, study.reports["generator"])
+    study.judges = _with_names(study.judges, study.verdicts["judge"])
+    _check_names(study, before, source)
+    _check_rubric(study, source)
+    study.check_size()
     return study
+
+
+def _with_names(records: dict[str, Record], names: pd.Series) -> dict[str, Record]:
+    return {name: records.get(name, {}) for name in sorted({*records, *names.unique()})}
+
+
+def _has_successor(old: pd.DataFrame, new: pd.DataFrame, part: str) -> np.ndarray:
+    """Whether each old row is given again, for texts that have changed since."""
+    if old.empty:
+        return np.zeros(0, bool)
+    found = positions(old, new, KEYS[part])
+    return (found >= 0) & ~is_current(old["fingerprint"], new["fingerprint"].fillna("").to_numpy()[found])
 
 
 def _fingerprints(study: Study, source: str, rows: pd.DataFrame) -> np.ndarray:
@@ -59,28 +81,42 @@ def _merge(old: pd.DataFrame, new: pd.DataFrame, part: str, source: str, replace
         return new.fillna(DEFAULTS)
     found = positions(new, old, KEYS[part])
     old, again = old.copy(), new[found >= 0].set_axis(found[found >= 0])
-    for column in new.columns.drop(KEYS[part]):
+    for column in new.columns.drop([*KEYS[part], "fingerprint"], errors="ignore"):
         given = again[column].dropna()
         held = old[column][given.index]
         clash = held.notna() & (held.astype(object) != given.astype(object))
-        if column == "fingerprint":  # it grows when a text arrives after the verdict
-            clash &= ~is_current(held, given)
-        elif column in {"domain", "criterion_type"}:
+        if column in {"domain", "criterion_type"}:
             clash &= held != ""
         if clash.any() and not replace:
-            what = {"fingerprint": "text", "human": "label"}.get(column, column)
+            what = "label" if column == "human" else column
             rows = name_rows(again.loc[clash[clash].index], KEYS[part])
             remedy = _REMEDIES.get(part, "To overwrite it, add --replace.")
             raise InputError(f"{source}: the study has another {what} for {rows}. {remedy}")
         old.loc[given.index, column] = given
+        if column == "prompt":  # a conversation that came with the old prompt would be sent in place of the new one
+            old.loc[clash[clash].index, "messages"] = None
     return pd.concat([old, new[found < 0].fillna(DEFAULTS)], ignore_index=True)
 
 
-def _check(study: Study, source: str) -> None:
+def _check_names(study: Study, before: Study, source: str) -> None:
+    if len(study.judges) > max(MAX_JUDGES, len(before.judges)):
+        raise InputError(
+            f"{source}: that makes over {MAX_JUDGES:,} judges, the limit for one study. "
+            f"Does the judge column hold something else? It has {some(study.judges, 3)}."
+        )
+    for now, then in [
+        (study.tasks["task_id"], before.tasks["task_id"]),
+        (study.generators, before.generators),
+        (study.judges, before.judges),
+    ]:
+        names = pd.Series(list(now), dtype="str")
+        twins = names[names.str.casefold().duplicated(keep=False)]
+        if not twins.isin(list(then)).all():
+            raise InputError(f"{source}: the names {some(twins)} differ only in case. Spell them one way.")
+
+
+def _check_rubric(study: Study, source: str) -> None:
     tasks, criteria = study.tasks, study.criteria
-    for names in map(pd.Series, [list(tasks["task_id"]), list(study.generators), list(study.judges)]):
-        if len(names) and (twins := names.str.casefold().duplicated(keep=False)).any():
-            raise InputError(f"{source}: the names {some(names[twins])} differ only in case. Spell them one way.")
     without_domain = tasks["domain"] == ""
     if without_domain.any() and not without_domain.all():
         raise InputError(

@@ -15,6 +15,7 @@ ALL = "All"
 TYPE_SEPARATOR = "; "
 UNNAMED = "unnamed"  # the rater of labels that name none
 WEIGHTS = {"Critical": 4, "Major": 3, "Minor": 2, "Additional": 1}
+UNKNOWN = "--------"  # in a fingerprint, the digest of a text that the study lacks
 MAX_PAIRS = 20_000_000
 
 CRITERION = ["task_id", "criterion_id"]
@@ -32,7 +33,7 @@ KEYS = {
 _VALUES = {
     "tasks": ["domain", "prompt", "filepaths", "messages"],
     "criteria": ["criterion", "weight", "criterion_type"],
-    "reports": ["status", *USAGE, "documents_as", "response"],
+    "reports": ["status", *USAGE, "documents_as", "fingerprint", "response"],
     "labels": ["human", "fingerprint"],
     "verdicts": ["verdict", "probability", "reply", "note", "fingerprint", *USAGE],
 }
@@ -51,7 +52,7 @@ def conform(part: str, rows: Any = None) -> pd.DataFrame:
 
 
 def digest(text: object) -> str:
-    return hashlib.sha256(text.encode("utf-8", "replace")).hexdigest()[:8] if isinstance(text, str) else ""
+    return hashlib.sha256(text.encode("utf-8", "replace")).hexdigest()[:8] if isinstance(text, str) else UNKNOWN
 
 
 def checksum(file: Path) -> str:
@@ -60,7 +61,13 @@ def checksum(file: Path) -> str:
 
 def is_current(then: pd.Series, now: Iterable[str]) -> np.ndarray:
     """Whether stored fingerprints still hold. One covers only the texts that were known when it was taken."""
-    return np.fromiter(map(str.startswith, now, then.fillna("").to_numpy()), bool, len(then))
+
+    def holds(old: str, new: str) -> bool:
+        return new.startswith(old) or all(
+            old[start : start + 8] in (UNKNOWN, new[start : start + 8]) for start in range(0, len(old), 8)
+        )
+
+    return np.fromiter(map(holds, then.fillna("").to_numpy(), now), bool, len(then))
 
 
 def split_types(criterion_type: str) -> list[str]:
@@ -101,14 +108,16 @@ class Study:
     judges: dict[str, Record] = field(default_factory=dict)
     generators: dict[str, Record] = field(default_factory=dict)
     documents: dict[str, Path] = field(default_factory=dict)  # not yet copied in: place in the study → file
+    set_aside: dict[str, pd.DataFrame] = field(default_factory=dict)  # by table: rows made from other texts
 
     def __repr__(self) -> str:
         parts = {
             part: getattr(self, part) for part in ["tasks", "criteria", "generators", "reports", "labels", "judges"]
         }
         counts = ", ".join(f"{name} {len(part):,}" for name, part in parts.items())
-        raters = f"; raters: {some(self.labels['rater'].unique())}" * (len(self.labels) > 0)
-        return f"Study {self.name}: {counts}{raters}"
+        if self.labels.empty:
+            return f"Study {self.name}: {counts}"
+        return f"Study {self.name}: {counts}; raters: {some(self.labels['rater'].unique())}"
 
     @property
     def name(self) -> str:
@@ -122,17 +131,31 @@ class Study:
     def unscored_as_no(self) -> bool:
         return self.info.get("unscored") == "no"
 
-    def pairs(self) -> pd.DataFrame:
-        """Every report with every criterion of its task. The fingerprint changes when either text does."""
-        per_task = self.criteria["task_id"].value_counts()
-        if per_task.reindex(self.reports["task_id"]).sum() > MAX_PAIRS:
+    def check_size(self) -> None:
+        """Refuse a study whose pairs, or whose verdict table, would not fit in memory."""
+        criteria = self.reports["task_id"].map(self.criteria["task_id"].value_counts())
+        pairs = criteria.groupby(self.reports["generator"]).sum()
+        if pairs.sum() > MAX_PAIRS:
             raise InputError(f"Reports times criteria come to over {MAX_PAIRS:,} pairs, the limit for one study.")
-        reports = self.reports[[*REPORT, "status", "response"]].assign(tail=self.reports["response"].map(digest))
-        criteria = self.criteria.assign(head=self.criteria["criterion"].map(digest))
+        if pairs.sum() * len(self.judges) > MAX_PAIRS:
+            graded = self.verdicts[["judge", "generator"]].drop_duplicates()["generator"]
+            if graded.map(pairs).sum() > MAX_PAIRS:
+                raise InputError(f"Judges times pairs come to over {MAX_PAIRS:,} verdicts, the limit for one study.")
+
+    def pairs(self) -> pd.DataFrame:
+        """Every report with every criterion of its task. The fingerprint changes when a text behind either does."""
+        self.check_size()
+        made_from = self.reports["response"].map(digest).astype("str") + self.reports["fingerprint"].fillna("")
+        reports = self.reports[[*REPORT, "status", "response"]].assign(tail=made_from)
+        criteria = self.criteria.assign(head=self.criteria["criterion"].map(digest).astype("str"))
         pairs = reports.merge(criteria.merge(self.tasks[["task_id", "domain", "prompt"]]), on="task_id")
-        head, tail = pairs.pop("head").astype("str"), pairs.pop("tail").astype("str")
-        pairs["fingerprint"] = head + tail.where(head != "", "")
+        pairs["fingerprint"] = (pairs.pop("head") + pairs.pop("tail")).str.rstrip("-")
         return pairs[[*PAIR, *pairs.columns.drop(PAIR)]]
+
+    def outdated_reports(self) -> pd.DataFrame:
+        """The reports that were set aside and have no successor yet."""
+        aside = self.set_aside.get("reports", self.reports[:0])
+        return aside[positions(aside, self.reports, REPORT) < 0].drop_duplicates(REPORT)
 
     def votes(self, pairs: pd.DataFrame | None = None) -> pd.DataFrame:
         """Each rater's labels that still apply, with the pair's position in `pairs()`."""
@@ -152,6 +175,11 @@ class Study:
         A judge owes a verdict on every pair of each generator that it has begun to grade. `labelled` also marks
         pairs of a labelled report that have no row at all: a line lost from a file takes its label with it.
         """
+        if len(outdated := self.outdated_reports()):
+            log.warning(
+                f"{len(outdated)} reports are set aside with their labels and verdicts, since their task's prompt or "
+                f"documents changed: {name_rows(outdated, REPORT)}. Generate or add them again."
+            )
         pairs = self.labelled_pairs()
         judges = choose("judge", judges, list(self.judges))
         generators = choose("generator", generators, list(self.generators))

@@ -1,36 +1,33 @@
-"""A study's folder: JSON Lines files, each replaced in one step under a lock. See docs/formats.md."""
+"""A study's folder: JSON Lines files, changed all at once or not at all. See docs/formats.md."""
 
 import json
 import re
 import shutil
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 from typing import Any, Literal
 
 import pandas as pd
-from filelock import FileLock
 from pydantic_core import from_json
 
 from profbench_utils.errors import InputError
-from profbench_utils.study.schema import DEFAULTS, KEYS, Record, Study, conform, digest, name_rows, positions
+from profbench_utils.study.names import claim_name as claim_name
+from profbench_utils.study.schema import DEFAULTS, KEYS, Record, Study, conform, digest, is_current, name_rows
+from profbench_utils.study.transaction import draft_of, finish_change, is_changing, is_vacant, locked
+from profbench_utils.study.versions import all_versions, pinned, settled
 
-FORMAT = 1
+FORMAT = 2
 Role = Literal["judge", "generator"]
 _PART = {"judge": "verdicts", "generator": "reports"}
-_RESULT = {"judge": "verdict", "generator": "response"}
 _SHARED_PARTS = ["tasks", "criteria", "labels"]
 
 
-def locked(path: Path) -> FileLock:
-    return FileLock(path.resolve() / "study.lock", is_singleton=True)
-
-
 def write_atomically(file: Path, lines: Iterable[str]) -> None:
-    file.parent.mkdir(parents=True, exist_ok=True)
     draft = file.with_name(file.name + ".tmp")
-    with draft.open("w", encoding="utf-8", errors="replace", newline="\n") as out:
-        out.writelines(line + "\n" for line in lines)
+    _write(draft, lines)
     draft.replace(file)
 
 
@@ -43,12 +40,99 @@ def study_files(path: Path) -> list[Path]:
 def read_study(path: Path | str, verdicts: bool = True) -> Study:
     """Open a study folder. With `verdicts=False` the judges are listed but their rows are not read."""
     path = Path(path)
+    while True:  # a reader takes no lock, so it starts again if a writer came between two of its files
+        _read_info(path)
+        before = _file_states(path)
+        study = _read_files(path, verdicts)
+        if not is_changing(path) and _file_states(path) == before:
+            return settled(study)
+
+
+def read_run(path: Path, role: Role, name: str) -> tuple[Record, pd.DataFrame]:
+    """One judge's record and verdicts, or one generator's record and reports, as `read_study` would give them."""
+    record, rows = _stored_run(path, role, name)
+    if role == "generator":
+        reports = read_study(path, verdicts=False).reports
+        return record, reports[reports["generator"] == name].reset_index(drop=True)
+    if rows.duplicated(KEYS["verdicts"]).any():
+        rows = settled(replace(read_study(path, verdicts=False), verdicts=rows)).verdicts
+    return record, rows
+
+
+def check_vacant(path: Path) -> None:
+    if not is_vacant(path):
+        raise InputError(f"{path} is not empty. Choose another folder, or add files to a study with `profbench add`.")
+
+
+def create_study(study: Study, path: Path) -> None:
+    is_new = not path.exists()
+    path.mkdir(parents=True, exist_ok=True)
+    try:
+        with locked(path):
+            check_vacant(path)
+            write_study(study, path)
+    finally:
+        if is_new and is_vacant(path):
+            shutil.rmtree(path)
+
+
+@contextmanager
+def editing(path: Path) -> Iterator[None]:
+    """Keep other writers out of an existing study."""
+    _read_info(path)  # before the lock, which would create a mistyped folder
+    with locked(path):
+        yield
+
+
+def write_study(study: Study, path: Path) -> None:
+    study = pinned(study)
+    info = {"format": FORMAT} | {key: value for key, value in study.info.items() if key != "format"}
+    with draft_of(path) as draft:
+        for place, source in study.documents.items():
+            (draft / place).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(source, draft / place)
+        for part in _SHARED_PARTS:
+            _write(draft / f"{part}.jsonl", _lines(all_versions(study, part)))
+        for name, rows in all_versions(study, "reports").groupby("generator"):
+            _write_run(draft, "generator", name, study.generators[name], rows)
+        for name, rows in all_versions(study, "verdicts").groupby("judge"):
+            _write_run(draft, "judge", name, study.judges[name], rows)
+        _write(draft / "study.json", [json.dumps(info, indent=2, ensure_ascii=False)])
+
+
+def check_name(path: Path | str, role: Role, name: str, settings: Record) -> None:
+    """Refuse a name that holds results made with other settings, or that the study spells in another case."""
+    _check_name(Path(path), role, name, settings, *_stored_run(Path(path), role, name))
+
+
+def save_verdicts(path: Path | str, judge: str, record: Record, rows: Any) -> None:
+    """Each row carries the `fingerprint` that `Study.pairs` gave it when the run began."""
+    _save(Path(path), "judge", judge, record, conform("verdicts", pd.DataFrame(rows).assign(judge=judge)))
+
+
+def save_reports(path: Path | str, generator: str, record: Record, rows: Any) -> None:
+    """Each row carries the `fingerprint` that `task_fingerprints` gave its task when the run began, or gets today's."""
+    new = conform("reports", pd.DataFrame(rows).assign(generator=generator))
+    if new["fingerprint"].isna().any():
+        alone = replace(read_study(path, verdicts=False), reports=new, generators={generator: record}, set_aside={})
+        new = all_versions(settled(alone), "reports")
+    _save(Path(path), "generator", generator, record, new)
+
+
+def _read_info(path: Path) -> Record:
+    finish_change(path)
     if not (path / "study.json").is_file():
         raise InputError(f"{path} is not a study. Make one with `profbench init {path} --from SOURCE`.")
     info = _parse(path / "study.json", (path / "study.json").read_bytes(), 1)
-    if info.get("format") != FORMAT:
-        raise InputError(f"{path} has study format {info.get('format')}; this release reads {FORMAT}. Upgrade it.")
-    study = Study(path, info, **{part: _table(part, path / f"{part}.jsonl") for part in _SHARED_PARTS})  # type: ignore[arg-type]
+    if info.get("format") not in range(1, FORMAT + 1):
+        raise InputError(f"{path} has study format {info.get('format')}; this release reads 1 to {FORMAT}. Upgrade it.")
+    return info
+
+
+def _read_files(path: Path, verdicts: bool) -> Study:
+    study = Study(path, _read_info(path))
+    for part in _SHARED_PARTS:
+        setattr(study, part, _table(part, path / f"{part}.jsonl"))
     study.tasks["filepaths"] = [paths if isinstance(paths, list) else [] for paths in study.tasks["filepaths"]]
     study.tasks["messages"] = [turns if isinstance(turns, list) else None for turns in study.tasks["messages"]]
     study.generators, study.reports = _read_runs(path, "generator", True)
@@ -56,63 +140,66 @@ def read_study(path: Path | str, verdicts: bool = True) -> Study:
     return study
 
 
-def read_run(path: Path, role: Role, name: str) -> tuple[Record, pd.DataFrame]:
-    """One judge's record and verdicts, or one generator's record and reports; empty for a new name."""
+def _file_states(path: Path) -> list[tuple[int, int]]:
+    return [(state.st_ino, state.st_mtime_ns) for state in map(Path.stat, study_files(path))]
+
+
+def _stored_run(path: Path, role: Role, name: str) -> tuple[Record, pd.DataFrame]:
+    """With every version of its rows; empty for a new name."""
+    finish_change(path)
     file = _run_file(path, role, name)
-    return _read_run(file, role, True)[1:] if file.exists() else ({}, conform(_PART[role]))
+    if not file.exists():
+        return {}, conform(_PART[role])
+    _, record, rows = _read_run(file, role, True)
+    return record, rows
 
 
-def write_study(study: Study, path: Path) -> None:
-    for place, source in study.documents.items():
-        (path / place).parent.mkdir(parents=True, exist_ok=True)
-        shutil.copyfile(source, path / place)
-    for part in _SHARED_PARTS:
-        write_atomically(path / f"{part}.jsonl", _lines(getattr(study, part)))
-    for name, rows in study.reports.groupby("generator"):
-        _write_run(path, "generator", name, study.generators[name], rows)
-    for name, rows in study.verdicts.groupby("judge"):
-        _write_run(path, "judge", name, study.judges[name], rows)
-    write_atomically(path / "study.json", [json.dumps({"format": FORMAT} | study.info, indent=2, ensure_ascii=False)])
+def _is_result(role: Role, rows: pd.DataFrame) -> pd.Series:
+    return rows["verdict"].notna() if role == "judge" else rows["status"] != "missing"
 
 
-def check_name(path: Path | str, role: Role, name: str, settings: Record) -> None:
-    """Refuse a name that already holds results made with other settings."""
-    _check_settings(role, name, settings, *read_run(Path(path), role, name))
-
-
-def save_verdicts(path: Path | str, judge: str, record: Record, rows: Any) -> None:
-    _save(Path(path), "judge", judge, record, rows)
-
-
-def save_reports(path: Path | str, generator: str, record: Record, rows: Any) -> None:
-    _save(Path(path), "generator", generator, record, rows)
-
-
-def _check_settings(role: Role, name: str, settings: Record, record: Record, rows: pd.DataFrame) -> None:
+def _check_name(path: Path, role: Role, name: str, settings: Record, record: Record, rows: pd.DataFrame) -> None:
+    if not _run_file(path, role, name).exists():
+        for file in (path / _PART[role]).glob("*.jsonl"):
+            other = str(next(_records(file), {}).get(role))
+            if other.casefold() == name.casefold():
+                raise InputError(
+                    f"The {role} {name!r} differs only in case from the study's {other!r}. "
+                    "Spell it that way, or give this run its own name with --name."
+                )
     old, new = record.get("settings", {}), json.loads(json.dumps(settings))
     changed = sorted(key for key in old | new if old.get(key) != new.get(key))
-    if changed and rows[_RESULT[role]].notna().any():
+    if changed and _is_result(role, rows).any():
         raise InputError(
             f"The {role} {name!r} already has results with another {', '.join(changed)}. "
             "Give this run its own name with --name."
         )
 
 
-def _save(path: Path, role: Role, name: str, record: Record, rows: Any) -> None:
-    """Add rows to a run. A gap never replaces a result, and nothing replaces a report."""
-    part, result = _PART[role], _RESULT[role]
-    new = conform(part, pd.DataFrame(rows).assign(**{role: name}))
-    with locked(path):
-        old_record, old = read_run(path, role, name)
-        _check_settings(role, name, record.get("settings", {}), old_record, old)
-        done = old[old[result].notna()]
-        if role == "judge":
-            gaps = new[new["verdict"].isna()]
-            now = gaps["fingerprint"].reset_index(drop=True).reindex(positions(done, gaps, KEYS[part]))
-            done = done[now.to_numpy() == done["fingerprint"].to_numpy()]
-        # Only the latest plan says which reports are missing.
-        merged = pd.concat([done, new, old] if role == "judge" else [done, new]).drop_duplicates(KEYS[part])
-        _write_run(path, role, name, record, merged)
+def _save(path: Path, role: Role, name: str, record: Record, new: pd.DataFrame) -> None:
+    with editing(path):
+        if _read_info(path)["format"] < FORMAT:  # an earlier release would misread the rows that follow
+            write_study(read_study(path), path)
+        old_record, old = _stored_run(path, role, name)
+        _check_name(path, role, name, record.get("settings", {}), old_record, old)
+        with draft_of(path) as draft:
+            _write_run(draft, role, name, record, _with_new_rows(role, old, new))
+
+
+def _with_new_rows(role: Role, old: pd.DataFrame, new: pd.DataFrame) -> pd.DataFrame:
+    """A gap never replaces a result, nothing replaces a report, and a row made from other texts stays."""
+    keys = KEYS[_PART[role]]
+    if role == "generator":  # only the latest plan says which reports are missing
+        old = old[_is_result(role, old)]
+    held, given = (
+        rows[[*keys, "fingerprint"]].assign(row=rows.index, is_result=_is_result(role, rows)) for rows in (old, new)
+    )
+    both = held.merge(given, on=keys, suffixes=("_old", "_new"))
+    rivals = both[is_current(both["fingerprint_old"], both["fingerprint_new"].fillna(""))]
+    old_stays = rivals["is_result_old"]
+    if role == "judge":
+        old_stays = old_stays & ~rivals["is_result_new"]
+    return pd.concat([old.drop(rivals["row_old"][~old_stays]), new.drop(rivals["row_new"][old_stays])])
 
 
 def _run_file(path: Path, role: Role, name: str) -> Path:
@@ -123,8 +210,14 @@ def _run_file(path: Path, role: Role, name: str) -> Path:
 
 def _write_run(path: Path, role: Role, name: str, record: Record, rows: pd.DataFrame) -> None:
     header = json.dumps({role: name} | record, ensure_ascii=False)
-    rows = rows.sort_values(KEYS[_PART[role]]).drop(columns=role)
-    write_atomically(_run_file(path, role, name), chain([header], _lines(rows)))
+    rows = rows.sort_values(KEYS[_PART[role]], kind="stable").drop(columns=role)
+    _write(_run_file(path, role, name), chain([header], _lines(rows)))
+
+
+def _write(file: Path, lines: Iterable[str]) -> None:
+    file.parent.mkdir(parents=True, exist_ok=True)
+    with file.open("w", encoding="utf-8", errors="replace", newline="\n") as out:
+        out.writelines(line + "\n" for line in lines)
 
 
 def _read_runs(path: Path, role: Role, with_rows: bool) -> tuple[dict[str, Record], pd.DataFrame]:
@@ -152,7 +245,8 @@ def _table(part: str, file: Path, records: Iterator[Record] | None = None, **con
         table = conform(part, rows.assign(**constant)).fillna(DEFAULTS)
     except (TypeError, ValueError) as error:
         raise InputError(f"{file} holds a value of the wrong type: {error}") from error
-    doubled = table[table.duplicated(KEYS[part])]
+    version = ["fingerprint"] if "fingerprint" in table else []
+    doubled = table[table.duplicated(KEYS[part] + version)]
     if len(doubled):
         raise InputError(f"{file} holds {name_rows(doubled, KEYS[part])} twice.")
     return table

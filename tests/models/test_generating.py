@@ -158,14 +158,13 @@ def test_documents_are_checked_before_any_call(task, serve, files, message):
     assert server.count == 0
 
 
-def test_reports_that_answer_an_earlier_prompt_are_pointed_out(study, serve, caplog):
+def test_reports_that_answer_an_earlier_prompt_are_asked_for_again(study, serve):
     url = serve(lambda _: ok("The same report.")).url
     for samples in (2, 1):
         assert not models.generate(study, "m", base_url=url, samples=samples).departures
     edit_lines(study / "tasks.jsonl", lambda rows: [rows[0] | {"prompt": "Another question."}, *rows[1:]])
-    summary = models.generate(study, "m", base_url=url, samples=3)
-    assert summary.departures == ["Some reports answer an earlier prompt or documents of Chem-0."]
-    assert "--name" in caplog.text
+    summary = models.generate(study, "m", base_url=url, samples=2)
+    assert (summary.calls, summary.departures) == (2, [])
 
 
 def test_a_link_cannot_attach_a_file_from_outside(task, tmp_path):

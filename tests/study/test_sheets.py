@@ -162,3 +162,55 @@ def test_a_tasks_file_keeps_its_texts_byte_for_byte(tmp_path):
 def test_a_point_in_a_semicolon_file_may_mark_thousands(tmp_path):
     with pytest.raises(pb.InputError, match="decimal or thousands"):
         pb.load(write(tmp_path / "a.csv", "task_id;prompt;criterion;weight\nt;p;a;1.000\nt;p;b;500\n"))
+
+
+def workbook(file, **tabs):
+    book = Workbook()
+    for title, rows in tabs.items():
+        tab = book.create_sheet(title)
+        for row in rows:
+            tab.append(row)
+    book.save(file)
+    return file
+
+
+@pytest.mark.parametrize("error", ["#NAME?", "#REF!", "#N/A"])
+def test_a_criterion_that_became_a_spreadsheets_error_is_refused(tmp_path, error):
+    text = RUBRIC.replace("Gives the unit", error)
+    for file in [write(tmp_path / "a.csv", text), workbook(tmp_path / "a.xlsx", Rubric=rows_of(text))]:
+        with pytest.raises(pb.InputError, match=r"row 4, column criterion: .* is a spreadsheet's error"):
+            pb.load(file)
+
+
+@pytest.mark.parametrize("cut", ["x" * 32_767, "😀" + "x" * 32_765], ids=["plain", "with an emoji"])
+def test_a_report_that_excel_cut_is_refused(tmp_path, cut):
+    def reports(text):
+        return workbook(tmp_path / "r.xlsx", R=[["task_id", "generator", "response", "notes"], ["NA", "g", text, cut]])
+
+    folder = pb.init(tmp_path / "study", write(tmp_path / "a.csv", RUBRIC)).path
+    with pytest.raises(pb.InputError, match=r"row 2, column response: .*Excel has cut it"):
+        pb.add(folder, reports(cut))
+    assert pb.add(folder, reports(cut[:-1])).reports["response"].item() == cut[:-1]
+
+
+def test_researchrubrics_file(tmp_path):
+    rubrics = [
+        {"criterion": "Names a source", "weight": 5.0, "axis": "References & Citation Quality"},
+        {"criterion": "Invents a figure", "weight": -4.0, "axis": "Implicit Criteria"},
+    ]
+    task = {"prompt": "Survey it.", "sample_id": "6a", "domain": "Science", "exploration": "Low", "rubrics": rubrics}
+    study = pb.load(write(tmp_path / "a.jsonl", [task]))
+    assert study.criteria.to_numpy().tolist() == [
+        ["6a", "1", "Names a source", 5, "References & Citation Quality"],
+        ["6a", "2", "Invents a figure", -4, "Implicit Criteria"],
+    ]
+
+
+@pytest.mark.parametrize("form", [json.dumps, lambda rows: "\n".join(map(json.dumps, rows))], ids=["list", "lines"])
+def test_json_past_the_limit_is_refused_before_it_is_read(tmp_path, monkeypatch, form):
+    monkeypatch.setattr(sheets, "MAX_ROWS", 4)
+    assert len(pb.load(write(tmp_path / "a.json", form(profbench_shaped(1)))).tasks) == 4
+    monkeypatch.setattr(sheets, "MAX_ROWS", 3)
+    monkeypatch.delattr(sheets, "from_json")
+    with pytest.raises(pb.InputError, match="more than 3 rows"):
+        pb.load(tmp_path / "a.json")

@@ -82,7 +82,8 @@ def test_names_write_nothing_outside_the_study(tmp_path):
     text = VERDICTS.replace(",a,", ",../x,").replace(",b,", ",C:\\con,").replace(",j,", ",../../j,")
     study = pb.init(tmp_path / "deep" / "study", write(tmp_path / "a.csv", text))
     assert list(study.generators) == ["../x", "C:\\con"]
-    assert {file for file in tmp_path.rglob("*") if file.is_file()} == {tmp_path / "a.csv", *snapshot(study.path)}
+    written = {file for file in tmp_path.rglob("*") if file.is_file()} - {study.path / "study.lock"}
+    assert written == {tmp_path / "a.csv", *snapshot(study.path)}
 
 
 def test_a_missing_pair_is_named(tmp_path, caplog):
@@ -110,8 +111,8 @@ def test_blind_sheet_round_trip(folder, name):
 
 
 def test_a_later_format_is_refused(folder):
-    (folder / "study.json").write_text(json.dumps({"format": 2}))
-    with pytest.raises(pb.InputError, match="format 2"):
+    (folder / "study.json").write_text(json.dumps({"format": 3}))
+    with pytest.raises(pb.InputError, match="format 3"):
         pb.load(folder)
 
 
