@@ -18,15 +18,22 @@ def init(
     study: StudyFolder,
     sources: Annotated[
         list[str],
-        Option("--from", help="profbench, example, summhay, ttcw, iatrobench or a file. Repeat it to add files."),
+        Option(
+            "--from",
+            help="profbench, example, summhay, ttcw, iatrobench, prisma, draco or a file. Repeat to add files.",
+        ),
     ],
     description: Annotated[str | None, Option(help="A caption for the study's figures.")] = None,
     labelled_by: Annotated[Literal["human", "model"] | None, Option(help="Who made the labels [human].")] = None,
+    average: Annotated[
+        Literal["domains", "tasks"] | None,
+        Option(help="What counts equally in a score [domains, or the data set's rule]."),
+    ] = None,
 ) -> None:
     """Make a study from a data set or from your files."""
     from profbench_utils.readers import loading
 
-    _describe(loading.init(study, *sources, description=description, labelled_by=labelled_by))
+    _describe(loading.init(study, *sources, description=description, labelled_by=labelled_by, average=average))
 
 
 def add(

@@ -56,6 +56,8 @@ def _label_rows(sheet: Sheet, keys: pd.DataFrame) -> pd.DataFrame:
     parts = []
     for column, who in raters.items():
         votes = keys.assign(rater=who, **{column: cells.yes_no(sheet, column)}).dropna(subset=column)
+        if column == "human":
+            votes["given"] = cells.text(sheet, "given").reindex(votes.index)
         hint = "If these are two raters, add a rater column."
         parts.append(cells.once_per(sheet, votes, KEYS["labels"], hint).rename(columns={column: "human"}))
     return pd.concat(parts)
@@ -73,7 +75,7 @@ def add_labels(study: Study, sheet: Sheet, replace: bool) -> Study:
         sheet.refuse(pd.Series(found < 0, sheet.cells.index), "pair", problem)
         keys = pairs[PAIR].take(found).set_axis(sheet.cells.index)
     else:
-        check_headings(sheet, [*PAIR, "human", "rater", *rater_columns(sheet)])
+        check_headings(sheet, [*PAIR, "human", "given", "rater", *rater_columns(sheet)])
         keys = _pair_keys(study, sheet)
         _refuse_unknown(sheet, keys, study.criteria, CRITERION)
         _refuse_unknown(sheet, keys, study.reports, REPORT)
@@ -84,19 +86,10 @@ def add_labels(study: Study, sheet: Sheet, replace: bool) -> Study:
 
 
 def add_verdicts(study: Study, sheet: Sheet, replace: bool) -> Study:
-    optional = [
-        "judge",
-        "human",
-        "rater",
-        "criterion",
-        "weight",
-        "domain",
-        "criterion_type",
-        "prompt",
-        "response",
-        *_USAGE,
-    ]
-    check_headings(sheet, [*PAIR, "verdict", *optional, *rater_columns(sheet)])
+    judged = ["verdict", "judge", "reply", *_USAGE]
+    labelled = ["human", "given", "rater", *rater_columns(sheet)]
+    described = ["criterion", "weight", "domain", "criterion_type", "prompt", "response"]
+    check_headings(sheet, [*PAIR, *judged, *labelled, *described])
     keys = _pair_keys(study, sheet)
     rows = keys.assign(judge=cells.names(sheet, "judge") if "judge" in sheet else "judge")
     rows["verdict"] = cells.yes_no(sheet, "verdict", replies=True)
@@ -111,6 +104,7 @@ def add_verdicts(study: Study, sheet: Sheet, replace: bool) -> Study:
     if len(unread := rows[rows["verdict"].isna()].dropna(subset="reply")):
         first = f"row {unread.index[0]}, column verdict: {unread['reply'].iloc[0][:40]!r}"
         log.warning(f"{sheet.source}: {len(unread)} cells are neither Yes nor No, so they are unscored ({first}).")
+    rows["reply"] = cells.text(sheet, "reply").fillna(rows["reply"])
     reports = cells.once_per(sheet, keys[REPORT].assign(response=cells.text(sheet, "response")), REPORT)
     parts = rubric_parts(sheet, keys)
     parts["tasks"] = parts["tasks"].drop(columns="filepaths")  # only a rubric brings documents

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple, TypeAlias, get_args
 
 import pandas as pd
 
@@ -11,7 +11,7 @@ from profbench_utils.paths import DATA
 from profbench_utils.readers import cells, flat_tables, harness_files, public, rubrics, task_files
 from profbench_utils.readers.sheets import Sheet, rater_columns, read_sheet
 from profbench_utils.study import published, store
-from profbench_utils.study.schema import Study, checksum
+from profbench_utils.study.schema import Average, Study, checksum
 
 Source: TypeAlias = Path | str | pd.DataFrame
 Reader = Callable[[Study, Sheet, bool], Study]
@@ -96,17 +96,24 @@ def load(source: Source | Study) -> Study:
 
 def study_of(sheet: Sheet) -> Study:
     study = add_sheet(Study(), sheet)
-    study.info = {"name": Path(sheet.source).stem, "source": Path(sheet.source).name, "labelled_by": "human"}
+    study.info |= {"name": Path(sheet.source).stem, "source": Path(sheet.source).name, "labelled_by": "human"}
     if (file := Path(sheet.source)).is_file():
         study.info["inputs"] = {file.name: checksum(file)}
     return study
 
 
 def init(
-    path: Path | str, source: Source, *more: Source, description: str | None = None, labelled_by: str | None = None
+    path: Path | str,
+    source: Source,
+    *more: Source,
+    description: str | None = None,
+    labelled_by: str | None = None,
+    average: Average | None = None,
 ) -> Study:
     """Make a study folder from a source and any further files. Nothing is written unless all of them are read."""
     path = Path(path)
+    if average not in (None, *get_args(Average)) or labelled_by not in (None, "human", "model"):
+        raise InputError("average is 'domains' or 'tasks', and labelled_by is 'human' or 'model'.")
     store.check_vacant(path)
     study = load(source)
     if study.published:
@@ -116,7 +123,7 @@ def init(
     for file in more:
         study = add_sheet(study, read_sheet(file))
     study.info.pop("name", None)  # a stored study goes by its folder's name
-    given = {"description": description, "labelled_by": labelled_by}
+    given = {"description": description, "labelled_by": labelled_by, "average": average}
     study.info |= {key: value for key, value in given.items() if value}
     store.create_study(study, path)
     return store.read_study(path)

@@ -25,7 +25,7 @@ MAX_TITLE_ROWS = 50
 EXCEL_CELL_CHARS = 32_767
 
 _COLUMNS = """task_id prompt domain filepaths criterion_id criterion weight criterion_type generator sample response
-    judge verdict human rater pair cost_usd tokens_in tokens_out score variance cost samples""".split()  # noqa: SIM905
+    judge verdict reply human given rater pair cost_usd tokens_in tokens_out score variance cost samples""".split()  # noqa: SIM905
 _ALIASES = {
     "task": "task_id",
     "criteria": "criterion",

@@ -57,7 +57,9 @@ def add_task_file(study: Study, sheet: Sheet, replace: bool) -> Study:
 
 
 def add_researchrubrics(study: Study, sheet: Sheet, replace: bool) -> Study:
-    """A tasks file that calls its task a sample."""
+    """A tasks file that calls its task a sample. Its score is the mean over tasks, whatever their domain."""
+    if study.tasks.empty:
+        study = copy_with(study, info=study.info | {"average": "tasks"})
     return add_task_file(study, copy_with(sheet, cells=sheet.cells.rename(columns={"sample_id": "task_id"})), replace)
 
 

@@ -21,6 +21,7 @@ from profbench_utils.study.versions import pinned, settled
 
 MAX_JUDGES = 1_000
 
+_FULLER_FORM = {"prompt": "messages", "human": "given"}  # it would contradict a value that was replaced
 _REMEDIES = {
     "reports": "Use another generator name or sample.",
     "verdicts": "Use another judge name.",
@@ -93,8 +94,8 @@ def _merge(old: pd.DataFrame, new: pd.DataFrame, part: str, source: str, replace
             remedy = _REMEDIES.get(part, "To overwrite it, add --replace.")
             raise InputError(f"{source}: the study has another {what} for {rows}. {remedy}")
         old.loc[given.index, column] = given
-        if column == "prompt":  # a conversation that came with the old prompt would be sent in place of the new one
-            old.loc[clash[clash].index, "messages"] = None
+        if column in _FULLER_FORM:
+            old.loc[clash[clash].index, _FULLER_FORM[column]] = None
     return pd.concat([old, new[found < 0].fillna(DEFAULTS)], ignore_index=True)
 
 

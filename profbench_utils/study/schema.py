@@ -4,7 +4,7 @@ import hashlib
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -34,7 +34,7 @@ _VALUES = {
     "tasks": ["domain", "prompt", "filepaths", "messages"],
     "criteria": ["criterion", "weight", "criterion_type"],
     "reports": ["status", *USAGE, "documents_as", "fingerprint", "response"],
-    "labels": ["human", "fingerprint"],
+    "labels": ["human", "given", "fingerprint"],
     "verdicts": ["verdict", "probability", "reply", "note", "fingerprint", *USAGE],
 }
 _DTYPES = {"sample": "int64", "verdict": "boolean", "human": "boolean", "filepaths": "object", "messages": "object"}
@@ -42,6 +42,7 @@ _DTYPES |= dict.fromkeys(["weight", "probability", *USAGE], "float64")
 DEFAULTS: dict[str, Any] = {"domain": "", "weight": 1.0, "criterion_type": "", "status": "ok"}
 
 Record = dict[str, Any]
+Average = Literal["domains", "tasks"]
 
 
 def conform(part: str, rows: Any = None) -> pd.DataFrame:
@@ -124,6 +125,11 @@ class Study:
         return self.path.resolve().name if self.path else self.info.get("name", "study")
 
     @property
+    def average(self) -> Average:
+        """What counts equally in the overall score: each domain, as in ProfBench, or each task."""
+        return self.info.get("average", "domains")
+
+    @property
     def published(self) -> bool:
         return bool(self.info.get("published"))
 
@@ -174,6 +180,7 @@ class Study:
 
         A judge owes a verdict on every pair of each generator that it has begun to grade. `labelled` also marks
         pairs of a labelled report that have no row at all: a line lost from a file takes its label with it.
+        The overall score is the mean over each `stratum` of the mean over its tasks.
         """
         if len(outdated := self.outdated_reports()):
             log.warning(
@@ -193,6 +200,7 @@ class Study:
         answers = answers.drop(columns=[*PAIR, "fingerprint"]).astype({"judge": owed["judge"].dtype})
         names = ["task_id", "criterion_id", "generator", "domain", "criterion_type"]
         facts = pairs[[*names, "sample", "weight", "human", "tied"]].astype(dict.fromkeys(names, "category"))
+        facts["stratum"] = facts["domain"] if self.average == "domains" else pd.Series("", facts.index, "category")
         facts["chars"] = pairs["response"].str.len()
         has_label, has_row = pairs["human"].notna(), pairs["tied"].copy()
         has_row.iloc[found[found >= 0]] = True

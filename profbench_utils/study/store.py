@@ -8,14 +8,14 @@ from contextlib import contextmanager
 from dataclasses import replace
 from itertools import chain
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 import pandas as pd
 from pydantic_core import from_json
 
 from profbench_utils.errors import InputError
 from profbench_utils.study.names import claim_name as claim_name
-from profbench_utils.study.schema import DEFAULTS, KEYS, Record, Study, conform, digest, is_current, name_rows
+from profbench_utils.study.schema import DEFAULTS, KEYS, Average, Record, Study, conform, digest, is_current, name_rows
 from profbench_utils.study.transaction import draft_of, finish_change, is_changing, is_vacant, locked
 from profbench_utils.study.versions import all_versions, pinned, settled
 
@@ -126,6 +126,8 @@ def _read_info(path: Path) -> Record:
     info = _parse(path / "study.json", (path / "study.json").read_bytes(), 1)
     if info.get("format") not in range(1, FORMAT + 1):
         raise InputError(f"{path} has study format {info.get('format')}; this release reads 1 to {FORMAT}. Upgrade it.")
+    if info.get("average", "domains") not in get_args(Average):
+        raise InputError(f"{path / 'study.json'}: average is domains or tasks, not {info['average']!r}.")
     return info
 
 

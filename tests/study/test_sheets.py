@@ -200,6 +200,7 @@ def test_researchrubrics_file(tmp_path):
     ]
     task = {"prompt": "Survey it.", "sample_id": "6a", "domain": "Science", "exploration": "Low", "rubrics": rubrics}
     study = pb.load(write(tmp_path / "a.jsonl", [task]))
+    assert study.average == "tasks"
     assert study.criteria.to_numpy().tolist() == [
         ["6a", "1", "Names a source", 5, "References & Citation Quality"],
         ["6a", "2", "Invents a figure", -4, "Implicit Criteria"],

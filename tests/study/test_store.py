@@ -171,3 +171,28 @@ def test_verdicts_invent_no_reports(folder, change, message):
     row = {"task_id": "007", "criterion_id": 1, "generator": "a", "sample": 1, "verdict": "Yes"}
     with pytest.raises(pb.InputError, match=message):
         pb.add(folder, pd.DataFrame([row | change]))
+
+
+@pytest.mark.parametrize(("average", "strata"), [(None, {"Finance", "Physics"}), ("tasks", {""})])
+def test_a_study_says_what_its_score_averages(folder, average, strata):
+    judge_all(folder, True)
+    study = pb.load(pb.init(folder.parent / "copy", folder, average=average).path)
+    assert (study.average, set(study.table()["stratum"])) == (average or "domains", strata)
+    assert set(study.table()["domain"]) == {"Finance", "Physics"}
+
+
+def test_an_unknown_average_is_refused(folder):
+    with pytest.raises(pb.InputError, match="'domains' or 'tasks'"):
+        pb.init(folder.parent / "copy", folder, average="task")
+    (folder / "study.json").write_text(json.dumps({"format": 2, "average": "task"}))
+    with pytest.raises(pb.InputError, match="domains or tasks"):
+        pb.load(folder)
+
+
+def test_a_labels_own_words_and_a_judges_reasons_are_kept(folder):
+    pair = {"task_id": "NA", "criterion_id": 1, "generator": "a"}
+    row = pair | {"verdict": "No", "reply": "Yes in part.", "human": "No", "given": "partly met"}
+    study = pb.add(folder, pd.DataFrame([row]))
+    assert study.verdicts[["verdict", "reply"]].to_numpy().tolist() == [[False, "Yes in part."]]
+    assert study.votes()["given"].tolist() == ["partly met"]
+    assert pb.add(folder, pd.DataFrame([pair | {"human": "Yes"}]), replace=True).labels["given"].isna().all()
