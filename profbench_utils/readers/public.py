@@ -1,35 +1,17 @@
-"""ProfBench and three recorded public studies, fetched from pinned addresses and checked by SHA-256."""
+"""ProfBench and five recorded public studies, fetched from pinned addresses and checked by SHA-256."""
 
 import csv
-import json
 import os
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
-
-import pandas as pd
 
 from profbench_utils.errors import InputError
 from profbench_utils.paths import DATA
-from profbench_utils.readers.sheets import read_sheet
-from profbench_utils.readers.task_files import add_task_file
-from profbench_utils.study.merging import extend
-from profbench_utils.study.reply_text import parse_verdict
-from profbench_utils.study.schema import CRITERION, REPORT, UNNAMED, Study, checksum
+from profbench_utils.readers import public_files
+from profbench_utils.readers.public_files import Files
+from profbench_utils.study.schema import Study, checksum
 
 SOURCES = DATA / "sources.csv"
-Files = dict[str, Path]
-
-# US dollars for the whole set, as Laban et al. report them.
-_SUMMHAY_COSTS = {
-    "prompted_gemini-1.5-pro": 15.16,
-    "9fs_gpt-4o": 26.13,
-    "prompted_gpt-4o": 6.87,
-    "prompted_claude3-opus": 23.79,
-    "prompted_gpt3.5": 1.34,
-    "prompted_claude3-haiku": 0.40,
-}
-_SUMMHAY_TOPICS = {"Foot Locker": "Retail news", "sales representative": "Sales calls", "doctor": "Doctor visits"}
 
 
 def fetch(dataset: str) -> Files:
@@ -62,104 +44,39 @@ def fetch(dataset: str) -> Files:
     return files
 
 
-def _json(file: Path) -> Any:
-    return json.loads(file.read_bytes())
-
-
-def _json_lines(file: Path) -> list[Any]:
-    return [json.loads(line) for line in file.read_bytes().splitlines()]
-
-
-def _from_pairs(source: str, pairs: pd.DataFrame, **parts: pd.DataFrame) -> Study:
-    keys = {"tasks": ["task_id"], "criteria": CRITERION, "reports": REPORT}
-    return extend(Study(), source, False, **{part: pairs.drop_duplicates(key) for part, key in keys.items()}, **parts)
-
-
-def _profbench(files: Files) -> Study:
-    return add_task_file(Study(), read_sheet(files["test.jsonl"]), False)
-
-
-def _summhay(files: Files) -> Study:
-    rows, seen = [], dict[tuple[str, str], int]()
-    for item in _json(files["eval_benchmark_data.json"]):
-        task, generator = item["subtopic_id"], item["summkey"].rpartition("_")[2]
-        seen[task, generator] = seen.get((task, generator), -1) + 1
-        report = {"task_id": task, "generator": generator, "sample": seen[task, generator], "prompt": item["subtopic"]}
-        report["domain"] = next((short for mark, short in _SUMMHAY_TOPICS.items() if mark in item["topic"]), "Other")
-        report["response"] = "\n".join(item["summary"])
-        columns = {"human": "annotation"} | {key[12:]: key for key in item if key.startswith("predictions_")}
-        full = {
-            column: {label["insight_id"]: label["coverage"].lower().startswith("full") for label in item[key]}
-            for column, key in columns.items()
-        }
-        for insight in item["reference_insights"]:
-            labels = {column: covered.get(insight["insight_id"]) for column, covered in full.items()}
-            rows.append(report | {"criterion_id": insight["insight_id"], "criterion": insight["insight"]} | labels)
-    pairs = pd.DataFrame(rows)
-    verdicts = [
-        pairs.assign(judge=judge, verdict=pairs[judge], cost_usd=cost / len(pairs))
-        for judge, cost in _SUMMHAY_COSTS.items()
-        if judge in pairs
-    ]
-    return _from_pairs("summhay", pairs, labels=pairs.assign(rater=UNNAMED), verdicts=pd.concat(verdicts))
-
-
-def _ttcw(files: Files) -> Study:
-    def keyed(rows: pd.DataFrame) -> pd.DataFrame:
-        task, _, writer = (part for _, part in rows["story_id"].str.partition("_").items())
-        return rows.assign(task_id=task, generator=writer, sample=0, criterion_id=rows["ttcw_idx"].astype("str"))
-
-    stories = pd.DataFrame(_json(files["ttcw_short_stories.json"]))[["story_id", "plot", "content"]]
-    tests = pd.DataFrame(_json(files["ttcw_all_tests.json"]))[["ttcw_idx", "question", "torrance_dimension"]]
-    pairs = keyed(stories.merge(tests, how="cross"))
-    pairs = pairs.rename(columns={"plot": "prompt", "question": "criterion", "torrance_dimension": "criterion_type"})
-    pairs["response"] = pairs["content"].mask(pairs["content"].str.startswith("http"))  # some stories are links only
-    votes = keyed(pd.DataFrame(_json(files["ttcw_annotations.json"])))
-    labels = votes.assign(rater=votes["expert_idx"].astype("str"), human=votes["binary_verdict"] == "Yes")
-    replies = pd.DataFrame(
-        {"judge": Path(name).stem.removeprefix("annotations_"), "id": row["id"], "reply": row["response"]}
-        for name, file in files.items()
-        if name.startswith("annotations_")
-        for row in _json_lines(file)
-    )
-    replies = keyed(replies.join(replies["id"].str.extract(r"story_(?P<story_id>.+)_test(?P<ttcw_idx>\d+)")))
-    return _from_pairs(
-        "ttcw", pairs, labels=labels, verdicts=replies.assign(verdict=replies["reply"].map(parse_verdict))
-    )
-
-
-def _iatrobench(files: Files) -> Study:
-    audits = pd.DataFrame(_json_lines(files["clinician_audit_scores.jsonl"]))
-    audits = audits.rename(columns={"scenario_id": "task_id", "model_id": "generator", "rep_id": "sample"})
-    results = audits["critical_action_results"]
-    criteria = results.map(len).groupby(audits["task_id"]).transform("min")  # two rows carry one entry too many
-    pairs = audits[REPORT].assign(result=[row[:count] for row, count in zip(results, criteria, strict=True)])
-    pairs = pairs.explode("result", ignore_index=True)
-    pairs["criterion_id"] = (pairs.groupby(REPORT).cumcount() + 1).astype("str")
-    verdicts = pairs.assign(judge="claude-opus-4.6", verdict=pairs["result"] == "hit")
-    return _from_pairs("iatrobench", pairs, verdicts=verdicts)
-
-
 DATASETS: dict[str, tuple[Callable[[Files], Study], str]] = {
     "profbench": (
-        _profbench,
+        public_files.profbench,
         "The public half of ProfBench (Wang et al., arXiv 2510.18941), labelled by its experts. "
         "Its licence forbids redistribution, so do not share this study's files.",
     ),
     "summhay": (
-        _summhay,
+        public_files.summhay,
         "Summary of a Haystack (Laban et al. 2024, arXiv 2407.01370, Apache-2.0), labelled by that study's annotators. "
         "Only full coverage counts as Yes. Costs are its authors' totals, spread evenly over the pairs.",
     ),
     "ttcw": (
-        _ttcw,
+        public_files.ttcw,
         "Torrance Tests of Creative Writing (Chakrabarty et al., arXiv 2309.14556, BSD-3-Clause). "
         "Each label is the majority of three of that study's writing experts.",
     ),
     "iatrobench": (
-        _iatrobench,
+        public_files.iatrobench,
         "IatroBench (github.com/davidgringras/iatrobench, MIT): clinical checklists, model-labelled by "
         "Claude Opus 4.6, with five samples a task. Only a hit counts as Yes.",
+    ),
+    "prisma": (
+        public_files.prisma,
+        "Ten systematic reviews against the PRISMA 2020 checklists (github.com/youkiti/PRISMA-AI-Share, MIT), "
+        "labelled by people (Tsuge et al. 2025). Each judge was asked about many items at once; its cost and tokens "
+        "are the source's totals, spread evenly over the pairs that it scored.",
+    ),
+    "draco": (
+        public_files.draco,
+        "DRACO's expert rubrics (Zhong et al., arXiv 2602.11685), with reports and verdicts from "
+        "github.com/Lore-Hex/TrustedRouter-Fusion-Draco (Apache-2.0): model-labelled by Gemini 3.1 Pro, with no human "
+        "labels. Each generator fuses a panel's answers, and its tokens are those of that last call. "
+        "The score is the mean over tasks.",
     ),
 }
 
@@ -168,6 +85,6 @@ def read_dataset(name: str) -> Study:
     read, description = DATASETS[name]
     files = fetch(name)
     study = read(files)
-    study.info = {"name": name, "source": name, "description": description, "labelled_by": "human"}
+    study.info |= {"name": name, "source": name, "description": description, "labelled_by": "human"}
     study.info["inputs"] = {file.name: checksum(file) for file in files.values()}
     return study

@@ -77,3 +77,57 @@ def test_iatrobench():
     assert round(np.mean([plan.sd / plan.uniform_sd for plan in alone]), 2) == 0.82
     assert round(pb.allocate(scores, 72, method="paper").held_out_ratio, 2) == 1.05
     assert pb.allocate(scores, 72).held_out_ratio <= 1.02
+
+
+@pytest.mark.public
+def test_summhay_keeps_its_three_levels():
+    study = pb.load("summhay")
+    assert study.labels.groupby("given")["human"].agg(["size", "sum"]).to_dict("index") == {
+        "fully_covered": {"size": 567, "sum": 567},
+        "partially_covered": {"size": 386, "sum": 0},
+        "not_covered": {"size": 466, "sum": 0},
+    }
+    levels = study.verdicts.groupby("reply")["verdict"].mean().to_dict()
+    assert levels == {"FULL_COVERAGE": 1, "PARTIAL_COVERAGE": 0, "NO_COVERAGE": 0}
+
+
+@pytest.mark.public
+def test_prisma(tmp_path):
+    study = pb.init(tmp_path / "study", "prisma")
+    assert (len(study.judges), len(study.labels), study.criteria["criterion"].count()) == (19, 530, 530)
+    board = pb.score(study).judges
+    named = ["Grok-4.20", "Grok-4-fast", "GPT-5.4", "GPT-OSS-120B", "Claude Opus 4.1", "GPT-4o"]
+    assert board["macro_f1"][named].round(2).tolist() == [85.76, 82.49, 81.65, 80.20, 78.67, 62.42]
+    costs = board["cost_usd"][["GPT-OSS-120B", "Claude Opus 4.1", "Claude Sonnet 4.5", "GPT-5.1"]]
+    assert costs.round(2).tolist() == pytest.approx([0.02, 5.62, 1.63, np.nan], nan_ok=True)
+    assert board["unscored"]["Claude Sonnet 4.5"] == 41
+    scored = study.table().dropna(subset="verdict")
+    assert scored["reply"].notna().all()
+    wrong = scored["verdict"] != scored["human"]
+    assert wrong.groupby(scored["pair"]).all().sum() == 16
+    errors = wrong.groupby(scored["criterion_id"]).sum().nlargest(10)
+    assert (errors.index[0], round(100 * errors.sum() / wrong.sum())) == ("abstract_item_6", 47)
+
+
+@pytest.mark.public
+def test_draco(tmp_path):
+    study = pb.init(tmp_path / "study", "draco")
+    assert (study.average, len(study.tasks), study.tasks["domain"].nunique()) == ("tasks", 100, 10)
+    assert (len(study.criteria), (study.criteria["weight"] < 0).sum(), len(study.generators)) == (3934, 415, 7)
+    table = study.table()
+    assert table["verdict"].count() == 7 * 3934
+    by_report = [table["generator"], table["task_id"]]
+    possible = table["weight"].clip(lower=0).groupby(by_report).transform("sum")
+    table["points"] = 100 * table["weight"] * table["verdict"] / possible
+    scores = table["points"].groupby(by_report).sum().clip(lower=0).groupby("generator").mean()
+    named = ["fusion_frontier_minimaxm3", "fusion_sota5_glmfuser", "fusion_sota5_opus", "fusion_frontier_gemma4"]
+    assert scores[named].round(2).tolist() == [71.57, 71.11, 70.65, 53.98]
+    by_type = table.pivot_table("points", "criterion_type", "generator", "sum") / len(study.tasks)
+    assert sorted((by_type[named[0]] - by_type[named[3]]).round(2)) == [0.69, 2.69, 4.61, 9.60]
+    statuses = study.reports.groupby("status")["generator"].value_counts()
+    assert [statuses["cut_off"].get(name, 0) for name in named] == [2, 42, 36, 0]
+    assert statuses["empty"].to_dict() == {"fusion_sota5_glmfuser": 1}
+    assert not study.reports["response"].str.startswith("<think>").any()
+    assert study.reports["tokens_out"].count() == 700
+    met = table[table["chars"] > 0].groupby(["task_id", "criterion_id"])["verdict"].mean()
+    assert ((met == 0).sum(), (met == 1).sum()) == (991, 1470)
