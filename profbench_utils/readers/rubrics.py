@@ -1,9 +1,11 @@
 """Rubric sheets, and the tasks, criteria and documents that any file brings with it."""
 
+from collections import defaultdict
 from dataclasses import replace as copy_with
 from itertools import count
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from profbench_utils.errors import InputError, log
@@ -39,15 +41,26 @@ def criterion_ids(study: Study, rows: pd.DataFrame) -> pd.Series:
 
     So labels and verdicts stay with their criterion when rows are inserted, removed or sorted.
     """
-    ids = (rows.groupby("task_id").cumcount() + 1).astype("str")
-    known = study.criteria[study.criteria["task_id"].isin(rows["task_id"])]
-    for task, held in known.groupby("task_id"):
-        texts = rows["criterion"][rows["task_id"] == task]
-        same = texts.map(dict(zip(held["criterion"], held["criterion_id"], strict=True)))
-        same = same.mask(same.duplicated()).astype("str")
-        same = same.fillna(ids[texts.index].mask(ids[texts.index].isin(same)))
-        free = (str(n) for n in count(len(texts) + 1) if str(n) not in set(held["criterion_id"]))
-        ids[texts.index] = [own if pd.notna(own) else next(free) for own in same]
+    held: dict[str, dict[str, str]] = defaultdict(dict)
+    for task, own_id, text in study.criteria[[*CRITERION, "criterion"]].to_numpy():
+        held[task][own_id] = text
+    texts = rows["criterion"].to_numpy()
+    ids = np.empty(len(rows), object)
+    for task, places in rows.groupby("task_id").indices.items():
+        ids[places] = _ids_in_task(list(texts[places]), held[task])
+    return pd.Series(ids, rows.index, dtype="str")
+
+
+def _ids_in_task(texts: list[str], held: dict[str, str]) -> list[str]:
+    by_text = {text: own_id for own_id, text in held.items()}
+    kept = [by_text.pop(text, None) for text in texts]
+    taken = set(kept)
+    free = (str(number) for number in count(len(texts) + 1) if str(number) not in held)
+    ids = []
+    for position, own_id in enumerate(kept, 1):
+        if own_id is None:
+            own_id = next(free) if str(position) in taken else str(position)
+        ids.append(own_id)
     return ids
 
 
