@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 from typer import Argument, Option
 
 from profbench_utils.cli.analysis import Generators
+from profbench_utils.cli.options import Columns, SheetName, column_map
 from profbench_utils.errors import log
 
 if TYPE_CHECKING:
@@ -29,11 +30,22 @@ def init(
         Literal["domains", "tasks"] | None,
         Option(help="What counts equally in a score [domains, or the data set's rule]."),
     ] = None,
+    columns: Columns = None,
+    sheet: SheetName = None,
 ) -> None:
     """Make a study from a data set or from your files."""
     from profbench_utils.readers import loading
 
-    _describe(loading.init(study, *sources, description=description, labelled_by=labelled_by, average=average))
+    made = loading.init(
+        study,
+        *sources,
+        description=description,
+        labelled_by=labelled_by,
+        average=average,
+        columns=column_map(columns),
+        sheet=sheet,
+    )
+    _describe(made)
 
 
 def add(
@@ -41,11 +53,13 @@ def add(
     files: Annotated[list[Path], Argument(help="Rubrics, reports, labels or verdicts, recognised by their columns.")],
     replace: Annotated[bool, Option("--replace", help="Overwrite rubrics and labels that differ.")] = False,
     rater: Annotated[str | None, Option(help="Who made the labels, where no rater column says so.")] = None,
+    columns: Columns = None,
+    sheet: SheetName = None,
 ) -> None:
     """Add rubrics, reports, labels or verdicts to a study."""
     from profbench_utils.readers import loading
 
-    _describe(loading.add(study, *files, replace=replace, rater=rater))
+    _describe(loading.add(study, *files, replace=replace, rater=rater, columns=column_map(columns), sheet=sheet))
 
 
 def sheet(

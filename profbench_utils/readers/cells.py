@@ -35,6 +35,8 @@ def _text(cell: Any) -> str | None:
     if isinstance(cell, dict | datetime.date | datetime.time):
         raise ValueError("should be text or a number. If a spreadsheet made it a date, format the column as text.")
     if isinstance(cell, list | tuple | np.ndarray):
+        if any(isinstance(item, dict) for item in cell):
+            raise ValueError("should be text, not a list of objects.")
         return TYPE_SEPARATOR.join(map(str, cell)) or None
     return None if cell is None else str(int(cell) if isinstance(cell, float) and cell.is_integer() else cell)
 

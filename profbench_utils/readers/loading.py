@@ -1,87 +1,49 @@
 """Opening a study from wherever it is, making a new one, and adding files to it."""
 
-from collections.abc import Callable
+from collections.abc import Mapping
+from dataclasses import replace as copy_with
 from pathlib import Path
-from typing import NamedTuple, TypeAlias, get_args
+from typing import get_args
 
 import pandas as pd
 
 from profbench_utils.errors import InputError, log, some
 from profbench_utils.paths import DATA
-from profbench_utils.readers import cells, flat_tables, harness_files, public, rubrics, task_files
-from profbench_utils.readers.sheets import Sheet, rater_columns, read_sheet
+from profbench_utils.readers import cells, public
+from profbench_utils.readers.kinds import add_sheet
+from profbench_utils.readers.sheets import Sheet, read_sheets
+from profbench_utils.readers.sheets import Source as Source
 from profbench_utils.study import published, store
 from profbench_utils.study.schema import Average, Study, checksum
 
-Source: TypeAlias = Path | str | pd.DataFrame
-Reader = Callable[[Study, Sheet, bool], Study]
 EXAMPLE = DATA / "example"
 
 
-class Kind(NamedTuple):
-    name: str
-    read: Reader
-    columns: str
-    is_foreign: bool = False  # another program writes it, so nobody is asked to give a file its columns
+def load(source: Source | Study, *, columns: Mapping[str, str] | None = None, sheet: str | None = None) -> Study:
+    """A study from its folder, a file, a DataFrame, or a name: paper, example, or a public data set's.
 
-    def lacks(self, present: set[str]) -> list[str]:
-        return [column for column in self.columns.split() if column not in present]
+    `columns` gives a file's heading for some of our names, as {"task_id": "prompt_id"}. `sheet` picks a workbook's.
+    """
+    return _assemble(source, (), columns, sheet)
 
 
-_KINDS = [
-    Kind("the official harness's verdicts", harness_files.add_judged, "task_id criterion response judge_rating", True),
-    Kind("the official harness's reports", harness_files.add_generated, "task_id rubrics response", True),
-    Kind("a HealthBench file", task_files.add_healthbench, "prompt_id prompt rubrics", True),
-    Kind("a tasks file", task_files.add_task_file, "task_id prompt rubrics"),
-    Kind("a ResearchRubrics file", task_files.add_researchrubrics, "sample_id prompt rubrics", True),
-    Kind("a verdict table", flat_tables.add_verdicts, "task_id criterion_id generator verdict"),
-    Kind("labels", flat_tables.add_labels, "task_id criterion_id generator human"),
-    Kind("a blind sheet", flat_tables.add_labels, "pair human"),
-    Kind("reports", flat_tables.add_reports, "task_id generator response"),
-    Kind("a rubric sheet", rubrics.add_rubric, "task_id prompt criterion"),
-]
+def _assemble(
+    source: Source | Study, more: tuple[Source, ...], columns: Mapping[str, str] | None, sheet: str | None
+) -> Study:
+    study = source if isinstance(source, Study) else _existing_study(source)
+    files = [source, *more] if study is None else more
+    sheets = read_sheets(files, columns=columns, sheet=sheet)
+    if study is None:
+        study = study_of(sheets.pop(0))
+    for further in sheets:
+        study = add_sheet(study, further)
+    return study
 
 
-def _kind_of(present: set[str]) -> Kind:
-    """The first kind whose columns are all there, or else the nearest of those that people write themselves."""
-    for kind in _KINDS:
-        if not kind.lacks(present):
-            return kind
-    own_kinds = [kind for kind in _KINDS if not kind.is_foreign]
-    return min(own_kinds, key=lambda kind: len(kind.lacks(present)))
-
-
-def add_sheet(study: Study, sheet: Sheet, replace: bool = False) -> Study:
-    """The study with a sheet's rows added. The sheet's kind is recognised by its columns."""
-    present = set(sheet.cells)
-    if rater_columns(sheet):
-        present.add("human")
-    kind = _kind_of(present)
-    missing = kind.lacks(present)
-    if kind.read not in (harness_files.add_judged, harness_files.add_generated):
-        sheet.refuse_broken_lines()
-    elif sheet.broken_lines:  # a stopped run of the harness leaves a torn line
-        log.warning(f"{sheet.source}: {len(sheet.broken_lines)} skipped, not JSON: line {some(sheet.broken_lines)}.")
-    if missing and {"variance", "score"} & present:
-        raise InputError(f"{sheet.source} holds scores or variances, which only `profbench allocate` reads.")
-    if sheet.cells.empty:
-        raise InputError(f"{sheet.source} has no rows.")
-    if missing:
-        raise InputError(
-            f"{sheet.source} has the columns {some(sheet.cells, 12)}. To be read as {kind.name} it also needs "
-            f"{some(missing)}. The project's docs/formats.md lists every kind of file."
-        )
-    if study.tasks.empty and kind.read in (flat_tables.add_labels, flat_tables.add_reports):
-        raise InputError(
-            f"{sheet.source} holds {kind.name}. Start a study from a rubric, then add it with `profbench add`."
-        )
-    return kind.read(study, sheet, replace)
-
-
-def load(source: Source | Study) -> Study:
-    """A study from its folder, a file, a DataFrame, or a name: paper, example, or a public data set's."""
-    if isinstance(source, Study):
-        return source
+def _existing_study(source: Source) -> Study | None:
+    """None for a file or a DataFrame."""
+    if isinstance(source, pd.DataFrame):
+        return None
     if isinstance(source, str) and not Path(source, "study.json").exists():  # a study of that name comes first
         if source == "paper":
             return published.paper()
@@ -89,9 +51,7 @@ def load(source: Source | Study) -> Study:
             return store.read_study(EXAMPLE)
         if source in public.DATASETS:
             return public.read_dataset(source)
-    if not isinstance(source, pd.DataFrame) and Path(source).is_dir():
-        return store.read_study(source)
-    return study_of(read_sheet(source))
+    return store.read_study(source) if Path(source).is_dir() else None
 
 
 def study_of(sheet: Sheet) -> Study:
@@ -104,43 +64,87 @@ def study_of(sheet: Sheet) -> Study:
 
 def init(
     path: Path | str,
-    source: Source,
+    source: Source | Study,
     *more: Source,
     description: str | None = None,
     labelled_by: str | None = None,
     average: Average | None = None,
+    columns: Mapping[str, str] | None = None,
+    sheet: str | None = None,
 ) -> Study:
     """Make a study folder from a source and any further files. Nothing is written unless all of them are read."""
     path = Path(path)
     if average not in (None, *get_args(Average)) or labelled_by not in (None, "human", "model"):
         raise InputError("average is 'domains' or 'tasks', and labelled_by is 'human' or 'model'.")
     store.check_vacant(path)
-    study = load(source)
-    if study.published:
-        raise InputError("The paper's tables have no rows to make a study from. Use --from profbench.")
-    if study.path:
-        study.documents = _documents_of(study, study.path)
-    for file in more:
-        study = add_sheet(study, read_sheet(file))
-    study.info.pop("name", None)  # a stored study goes by its folder's name
+    study = _detached(_assemble(source, more, columns, sheet))
+    del study.info["name"]  # a stored study goes by its folder's name
     given = {"description": description, "labelled_by": labelled_by, "average": average}
     study.info |= {key: value for key, value in given.items() if value}
     store.create_study(study, path)
     return store.read_study(path)
 
 
-def add(path: Path | str, *files: Source, replace: bool = False, rater: str | None = None) -> Study:
-    """Add rubrics, reports, labels or verdicts to a study. A file that cannot be read leaves it untouched."""
-    path = Path(path)
-    with store.editing(path):
-        study = store.read_study(path)
-        for file in files:
-            sheet = read_sheet(file)
-            if rater and "human" in sheet:
-                sheet.cells["rater"] = cells.text(sheet, "rater").fillna(rater)
-            study = add_sheet(study, sheet, replace)
-        store.write_study(study, path)
-    return store.read_study(path)
+def add(
+    path: Path | str | Study,
+    *files: Source,
+    replace: bool = False,
+    rater: str | None = None,
+    columns: Mapping[str, str] | None = None,
+    sheet: str | None = None,
+) -> Study:
+    """Add rubrics, reports, labels or verdicts to a study, and return it. A bad file leaves it untouched.
+
+    A `Study` stands for its folder. If it has none of its own, as when it was loaded from a file or by name,
+    nothing is written and only the result has the new rows.
+    """
+    if not files:
+        raise InputError("Give at least one file to add.")
+    sheets = read_sheets(files, columns=columns, sheet=sheet)
+    if rater is not None:
+        _name_rater(sheets, rater)
+
+    def extended(study: Study) -> Study:
+        for new in sheets:
+            study = add_sheet(study, new, replace)
+        return study
+
+    if isinstance(path, Study) and not _has_own_folder(path):
+        log.warning(f"{path.name} has no folder of its own, so only the result has the new rows. `init` can store it.")
+        return extended(_detached(path))
+    folder = folder_of(path)
+    with store.editing(folder):
+        store.write_study(extended(store.read_study(folder)), folder)
+    return store.read_study(folder)
+
+
+def folder_of(study: Path | str | Study) -> Path:
+    """The folder that a change to the study goes to."""
+    if not isinstance(study, Study):
+        return Path(study)
+    if study.path is None or not _has_own_folder(study):
+        raise InputError(f"{study.name} has no folder of its own to write to. Give it one with pb.init(FOLDER, study).")
+    return study.path
+
+
+def _has_own_folder(study: Study) -> bool:
+    return study.path is not None and study.path.resolve() != EXAMPLE.resolve()  # the example is part of the package
+
+
+def _name_rater(sheets: list[Sheet], rater: str) -> None:
+    labelled = [sheet for sheet in sheets if "human" in sheet]
+    if not labelled or not rater.strip():
+        raise InputError("--rater needs a name, and a file with a human column whose labels are that rater's.")
+    for sheet in labelled:
+        sheet.cells["rater"] = cells.text(sheet, "rater").fillna(rater)
+
+
+def _detached(study: Study) -> Study:
+    """A copy with no folder, which knows where its documents are."""
+    if study.published:
+        raise InputError("The paper's tables have no rows to make a study from. Use --from profbench.")
+    stored = _documents_of(study, study.path) if study.path else {}
+    return copy_with(study, path=None, info=study.info | {"name": study.name}, documents=stored | study.documents)
 
 
 def _documents_of(study: Study, folder: Path) -> dict[str, Path]:

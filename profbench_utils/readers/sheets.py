@@ -6,43 +6,27 @@ import difflib
 import io
 import json
 import re
+import shlex
 import zipfile
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 from sys import intern
-from typing import Any, NoReturn
+from typing import Any, NoReturn, TypeAlias
 
 import pandas as pd
 from pydantic_core import from_json
 
 from profbench_utils.errors import InputError, log, some
+from profbench_utils.readers.headings import ALIASES, RATER_COLUMN, Headings, lower_key
 
 MAX_BYTES = 1_000_000_000
 MAX_ROWS = 5_000_000
 MAX_TITLE_ROWS = 50
 EXCEL_CELL_CHARS = 32_767
 
-_COLUMNS = """task_id prompt domain filepaths criterion_id criterion weight criterion_type generator sample response
-    judge verdict reply human given rater pair cost_usd tokens_in tokens_out score variance cost samples""".split()  # noqa: SIM905
-_ALIASES = {
-    "task": "task_id",
-    "criteria": "criterion",
-    "criterion_description": "criterion",
-    "criterion_weight": "weight",
-    "points": "weight",
-    "type": "criterion_type",
-    "axis": "criterion_type",
-    "report": "response",
-    "label": "human",
-    "human_label": "human",
-    "annotator": "rater",
-    "rater_id": "rater",
-    "rater_name": "rater",
-}
-_SPELLINGS = {name.replace("_", ""): _ALIASES.get(name, name) for name in [*_COLUMNS, *_ALIASES]}
-_RATER_COLUMN = re.compile(r"(human|label|rater|annotator)(\d+|[\W_]+\d+|[\W_]+[a-z])")
+Source: TypeAlias = Path | str | pd.DataFrame
 Row = tuple[int, Sequence[Any]]
 
 
@@ -85,50 +69,69 @@ class Sheet:
             self.fail(row, column, f"{str(cell)[:60]!r} {problem}" if cell else f"the empty cell {problem}")
 
 
-def column_name(heading: object) -> str:
-    """Our name for a heading, whatever its case, spacing or bracketed hint."""
-    plain = _key(str(heading))
-    whole, without_hint = (re.sub(r"[\W_]", "", text) for text in (plain, re.sub(r"\(.*\)", "", plain)))
-    return _SPELLINGS.get(whole) or _SPELLINGS.get(without_hint) or plain
-
-
 def rater_columns(sheet: Sheet) -> list[str]:
     """Columns such as `rater_1` or `label b`, each holding one rater's labels."""
-    return [column for column in sheet.cells if _RATER_COLUMN.fullmatch(column)]
+    return [column for column in sheet.cells if RATER_COLUMN.fullmatch(column)]
 
 
 def check_headings(sheet: Sheet, used: Sequence[str]) -> None:
     """A misspelt optional column would silently change the result, so it is an error."""
     unused = [column for column in sheet.cells if column not in used]
-    absent = [name for name in [*used, *_ALIASES] if _ALIASES.get(name, name) in set(used) - set(sheet.cells)]
+    absent = [name for name in [*used, *ALIASES] if ALIASES.get(name, name) in set(used) - set(sheet.cells)]
     for column in unused:
         near = difflib.get_close_matches(column, absent, 1, 0.8)
         if near:
-            raise InputError(f"{sheet.source}, column {column}: did you mean {near[0]}? If not, rename or remove it.")
+            raise InputError(
+                f"{sheet.source}, column {column}: did you mean {near[0]}? "
+                f"If so, add --column {shlex.quote(f'{near[0]}={column}')}. If not, rename or remove it."
+            )
     if unused:
         log.warning(f"{sheet.source}: these columns are not used: {some(unused, 10)}.")
 
 
-def read_sheet(source: Path | str | pd.DataFrame) -> Sheet:
-    """Read CSV, TSV, xlsx, JSON Lines or a DataFrame."""
+def read_sheet(source: Source, *, columns: Mapping[str, str] | None = None, sheet: str | None = None) -> Sheet:
+    """Read CSV, TSV, xlsx, JSON Lines or a DataFrame.
+
+    `columns` gives the file's heading for some of our names, as {"task_id": "prompt_id"}. `sheet` picks a workbook's.
+    """
+    return read_sheets([source], columns=columns, sheet=sheet)[0]
+
+
+def read_sheets(
+    sources: Sequence[Source], *, columns: Mapping[str, str] | None = None, sheet: str | None = None
+) -> list[Sheet]:
+    """Each of `columns` applies to the files that have its heading, and `sheet` to the workbooks. Each must apply."""
+    if sheet is not None and not any(map(_is_workbook, sources)):
+        raise InputError(f"--sheet {sheet}: only an xlsx file has sheets, and none is given.")
+    headings = Headings(columns)
+    sheets = [_read(source, headings, sheet) for source in sources]
+    headings.refuse_unused()
+    return sheets
+
+
+def _is_workbook(source: Source) -> bool:
+    return isinstance(source, Path | str) and Path(source).suffix.lower() in {".xlsx", ".xlsm"}
+
+
+def _read(source: Source, headings: Headings, tab_name: str | None) -> Sheet:
     if isinstance(source, pd.DataFrame):
         frame = source.reset_index() if any(source.index.names) else source
         _check_size("The DataFrame", len(frame), MAX_ROWS, "rows")
         cells = frame.astype(object).where(frame.notna(), None).set_axis(range(1, len(frame) + 1))
-        return Sheet("The DataFrame", _named("The DataFrame", cells))
+        return Sheet("The DataFrame", headings.apply("The DataFrame", cells))
     file = Path(source)
     if not file.is_file():
         raise InputError(f"There is no file or study at {file}.")
     _check_size(file, file.stat().st_size, MAX_BYTES, "bytes")
-    if file.suffix.lower() in {".xlsx", ".xlsm"}:
-        return _read_workbook(file)
+    if _is_workbook(file):
+        return _read_workbook(file, headings, tab_name)
     try:
         text = file.read_text(encoding="utf-8-sig")
     except UnicodeDecodeError as error:
         row = error.object.count(b"\n", 0, error.start) + 1
         raise InputError(f'{file}, line {row}: not UTF-8 text. Save it as "CSV UTF-8" or as xlsx.') from error
     is_json = file.suffix.lower() in {".json", ".jsonl", ".ndjson"} or re.match(r'\s*\[?\s*\{\s*"', text)
-    return _read_json(file, text) if is_json else _read_delimited(file, text)
+    return _read_json(file, text, headings) if is_json else _read_delimited(file, text, headings)
 
 
 def _check_size(source: object, size: int, limit: int, unit: str) -> None:
@@ -136,17 +139,7 @@ def _check_size(source: object, size: int, limit: int, unit: str) -> None:
         raise InputError(f"{source} has more than {limit:,} {unit}, the limit for one file. Split it.")
 
 
-def _named(source: object, cells: pd.DataFrame) -> pd.DataFrame:
-    names = [column_name(heading) for heading in cells.columns]
-    for name in set(names) & set(_COLUMNS):
-        if names.count(name) > 1:
-            twins = [repr(heading) for heading, own in zip(cells.columns, names, strict=True) if own == name]
-            raise InputError(f"{source}: the columns {some(twins)} all mean {name}. Keep one.")
-    cells = cells.set_axis(names, axis=1)
-    return cells.loc[:, ~cells.columns.duplicated() & (cells.columns != "")]
-
-
-def _read_json(file: Path, text: str) -> Sheet:
+def _read_json(file: Path, text: str, headings: Headings) -> Sheet:
     is_list = text.lstrip().startswith("[")
     _check_size(file, _json_rows(text, is_list), MAX_ROWS, "rows")
     lines = [text] if is_list else text.split("\n")
@@ -162,11 +155,10 @@ def _read_json(file: Path, text: str) -> Sheet:
     if len(lines) == 1 and isinstance(records.get(1), list):
         records = dict(enumerate(records[1], 1))
     broken = [number for number, record in records.items() if not isinstance(record, dict)]
-    rows = {n: {_key(k): v for k, v in row.items()} for n, row in records.items() if isinstance(row, dict)}
+    rows = {n: {lower_key(k): v for k, v in row.items()} for n, row in records.items() if isinstance(row, dict)}
     cells = pd.DataFrame(list(rows.values()), index=list(rows), dtype=object)
-    return Sheet(
-        str(file), _named(file, cells.where(cells.notna(), None)), file.parent, broken_lines=broken, verbatim=True
-    )
+    cells = headings.apply(file, cells.where(cells.notna(), None))
+    return Sheet(str(file), cells, file.parent, broken_lines=broken, verbatim=True)
 
 
 def _json_rows(text: str, is_list: bool) -> int:
@@ -181,20 +173,14 @@ def _json_rows(text: str, is_list: bool) -> int:
         return 0  # reading it will say where it is broken
 
 
-def _key(key: str) -> str:
-    """Lower case, apart from the generator's name in a field such as `GPT-4o_response`."""
-    name, _, field = key.strip().rpartition("_")
-    keeps_name = name and field.casefold() in ("response", "fulfilment", "fulfillment")
-    return intern(f"{name}_{field.casefold()}" if keeps_name else key.strip().casefold())
-
-
-def _read_delimited(file: Path, text: str) -> Sheet:
+def _read_delimited(file: Path, text: str, headings: Headings) -> Sheet:
     csv.field_size_limit(MAX_BYTES)
     top = text[:100_000]
-    delimiter = max(",;\t|", key=lambda mark: max(map(_known, _top_rows(top, mark)), default=0))
+    delimiter = max(",;\t|", key=lambda mark: max(map(headings.count_known, _top_rows(top, mark)), default=0))
     if text.count("\n") > MAX_ROWS:  # cells can span lines, so only then are the rows counted
         _check_size(file, sum(map(any, csv.reader(io.StringIO(text), delimiter=delimiter))) - 1, MAX_ROWS, "rows")
-    return Sheet(str(file), _below_header(str(file), _split(file, text, delimiter)), file.parent, delimiter == ";")
+    cells = _below_header(str(file), _split(file, text, delimiter), headings)
+    return Sheet(str(file), cells, file.parent, semicolons=delimiter == ";")
 
 
 def _top_rows(text: str, delimiter: str) -> Iterator[list[str]]:
@@ -214,15 +200,14 @@ def _split(file: Path, text: str, delimiter: str) -> Iterator[Row]:
         ) from error
 
 
-def _known(row: Sequence[Any]) -> int:
-    return len({column_name(cell) for cell in row if cell and len(str(cell)) < 100} & set(_COLUMNS))
-
-
-def _below_header(source: str, rows: Iterable[Row]) -> pd.DataFrame:
+def _below_header(source: str, rows: Iterable[Row], headings: Headings) -> pd.DataFrame:
     rows = iter(rows)
-    header = next((row for _, row in islice(rows, MAX_TITLE_ROWS + 1) if _known(row) >= 2), None)
+    header = next((row for _, row in islice(rows, MAX_TITLE_ROWS + 1) if headings.count_known(row) >= 2), None)
     if header is None:
-        raise InputError(f"{source} has no row of headings such as task_id and criterion.")
+        raise InputError(
+            f"{source} has no row of headings such as task_id and criterion. If its headings are others, say which is "
+            "which: --column task_id=HEADING --column criterion=HEADING, and so on."
+        )
     header = [str(cell or "").strip() for cell in header]
     width = max(place for place, heading in enumerate(header, 1) if heading)
     body: dict[int, Sequence[Any]] = {}
@@ -235,10 +220,12 @@ def _below_header(source: str, rows: Iterable[Row]) -> pd.DataFrame:
         if filled and list(row[:width]) != header[:width]:  # joined files repeat their headings
             body[number] = row[:width] if len(row) >= width else (*row, *[None] * (width - len(row)))
         _check_size(source, len(body), MAX_ROWS, "rows")
-    return _named(source, pd.DataFrame(list(body.values()), index=list(body), columns=header[:width], dtype=object))
+    return headings.apply(
+        source, pd.DataFrame(list(body.values()), index=list(body), columns=header[:width], dtype=object)
+    )
 
 
-def _read_workbook(file: Path) -> Sheet:
+def _read_workbook(file: Path, headings: Headings, tab_name: str | None) -> Sheet:
     from openpyxl import load_workbook
 
     try:
@@ -249,11 +236,20 @@ def _read_workbook(file: Path) -> Sheet:
         raise InputError(f"{file} is not an xlsx workbook. Save it again as xlsx or CSV.") from error
     for tab in book.worksheets:
         tab.reset_dimensions()  # some programs write a wrong size, which would hide rows
-    tabs = [tab for tab in book.worksheets if any(_known(row) >= 2 for row in islice(tab.values, MAX_TITLE_ROWS + 1))]
+    if tab_name is None:
+        tops = {tab: islice(tab.values, MAX_TITLE_ROWS + 1) for tab in book.worksheets}
+        tabs = [tab for tab, top in tops.items() if any(headings.count_known(row) >= 2 for row in top)]
+    else:
+        tabs = [tab for tab in book.worksheets if tab.title.strip().casefold() == str(tab_name).strip().casefold()]
+        if not tabs:
+            raise InputError(f"{file} has no sheet {tab_name}. There are: {some(book.sheetnames, 30)}.")
     if len(tabs) > 1:
-        raise InputError(f"{file} has tables on the sheets {some(tab.title for tab in tabs)}. Save each as a file.")
+        raise InputError(
+            f"{file} has tables on the sheets {some(tab.title for tab in tabs)}. "
+            f"Choose one, as with --sheet {shlex.quote(tabs[0].title)}"
+        )
     rows = ([_shown(cell) for cell in row] for tab in tabs for row in tab.iter_rows())
-    return Sheet(str(file), _below_header(str(file), enumerate(rows, 1)), file.parent)
+    return Sheet(str(file), _below_header(str(file), enumerate(rows, 1), headings), file.parent)
 
 
 def _shown(cell: Any) -> Any:

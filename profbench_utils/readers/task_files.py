@@ -7,8 +7,9 @@ import pandas as pd
 
 from profbench_utils.readers import cells
 from profbench_utils.readers.flat_tables import report_rows
+from profbench_utils.readers.headings import column_name
 from profbench_utils.readers.rubrics import COLUMNS, add_tasks, criterion_ids, rubric_parts
-from profbench_utils.readers.sheets import Sheet, check_headings, column_name
+from profbench_utils.readers.sheets import Sheet, check_headings
 from profbench_utils.study.schema import CRITERION, UNNAMED, Study
 
 _RESPONSE, _LABEL = "_response", ("_fulfilment", "_fulfillment")

@@ -1,0 +1,70 @@
+"""The kinds of file, each recognised by its columns and read by its own reader."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from profbench_utils.errors import InputError, log, some
+from profbench_utils.readers import flat_tables, harness_files, rubrics, task_files
+from profbench_utils.readers.sheets import Sheet, rater_columns
+from profbench_utils.study.schema import Study
+
+Reader = Callable[[Study, Sheet, bool], Study]
+
+
+class Kind(NamedTuple):
+    name: str
+    read: Reader
+    columns: str
+    is_foreign: bool = False  # a program writes it, so nobody is asked to give a file its columns
+
+    def lacks(self, present: set[str]) -> list[str]:
+        return [column for column in self.columns.split() if column not in present]
+
+
+_KINDS = [
+    Kind("the official harness's verdicts", harness_files.add_judged, "task_id criterion response judge_rating", True),
+    Kind("the official harness's reports", harness_files.add_generated, "task_id rubrics response", True),
+    Kind("a HealthBench file", task_files.add_healthbench, "prompt_id prompt rubrics", True),
+    Kind("a tasks file", task_files.add_task_file, "task_id prompt rubrics"),
+    Kind("a ResearchRubrics file", task_files.add_researchrubrics, "sample_id prompt rubrics", True),
+    Kind("a verdict table", flat_tables.add_verdicts, "task_id criterion_id generator verdict"),
+    Kind("labels", flat_tables.add_labels, "task_id criterion_id generator human"),
+    Kind("a blind sheet", flat_tables.add_labels, "pair human", True),
+    Kind("reports", flat_tables.add_reports, "task_id generator response"),
+    Kind("a rubric sheet", rubrics.add_rubric, "task_id prompt criterion"),
+]
+
+
+def add_sheet(study: Study, sheet: Sheet, replace: bool = False) -> Study:
+    """The study with a sheet's rows added. The first kind whose columns are all there reads it."""
+    present = set(sheet.cells)
+    if rater_columns(sheet):
+        present.add("human")
+    kind = next((kind for kind in _KINDS if not kind.lacks(present)), None)
+    if kind is None or kind.read not in (harness_files.add_judged, harness_files.add_generated):
+        sheet.refuse_broken_lines()
+    elif sheet.broken_lines:  # a stopped run of the harness leaves a torn line
+        log.warning(f"{sheet.source}: {len(sheet.broken_lines)} skipped, not JSON: line {some(sheet.broken_lines)}.")
+    if sheet.cells.empty:
+        raise InputError(f"{sheet.source} has no rows.")
+    if kind is None:
+        raise InputError(_what_is_missing(sheet, present))
+    if study.tasks.empty and kind.read in (flat_tables.add_labels, flat_tables.add_reports):
+        raise InputError(
+            f"{sheet.source} holds {kind.name}. Start a study from a rubric, then add it with `profbench add`."
+        )
+    return kind.read(study, sheet, replace)
+
+
+def _what_is_missing(sheet: Sheet, present: set[str]) -> str:
+    own_kinds = [kind for kind in _KINDS if not kind.is_foreign]
+    fewest = min(len(kind.lacks(present)) for kind in own_kinds)
+    sentences = [f"{sheet.source} has the columns {some(sheet.cells, 12)}."]
+    if {"variance", "score"} & present:
+        sentences.append("Only `profbench allocate` reads scores or variances.")
+    for kind in reversed(own_kinds):  # the plainer kinds first
+        missing = kind.lacks(present)
+        if len(missing) == fewest:
+            options = " ".join(f"--column {name}=HEADING" for name in missing)
+            sentences.append(f"To be read as {kind.name} it also needs {some(missing)} ({options}).")
+    return " ".join([*sentences, "The project's docs/formats.md lists every kind of file."])
