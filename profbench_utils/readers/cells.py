@@ -44,9 +44,11 @@ def _text(cell: Any) -> str | None:
 def text(sheet: Sheet, column: str) -> pd.Series:
     """The cells as they were written; missing where blank or where there is no such column."""
     values = _as_text(sheet, column)
-    if not sheet.verbatim:
+    if column in sheet and not sheet.verbatim:
         errors = [*_FORMULA_ERRORS, "#N/A"] if column in ("prompt", "criterion", "response") else _FORMULA_ERRORS
-        problem = "is a spreadsheet's error. A text that starts with =, + or - needs a cell formatted as text."
+        problem = (
+            "is a spreadsheet's error. Put the value back; for one that starts with =, + or -, format the cell as text."
+        )
         sheet.refuse(values.isin(errors), column, problem)
     return values
 

@@ -30,7 +30,10 @@ def add_reports(study: Study, sheet: Sheet, replace: bool) -> Study:
     numbered = keys.groupby(["task_id", "generator"]).cumcount()
     keys["sample"] = cells.counts(sheet, "sample") if "sample" in sheet else numbered
     sheet.refuse(keys.duplicated(), "sample", "is used twice for this task and generator.")
-    rows = report_rows(keys, cells.text(sheet, "response"))
+    response = cells.text(sheet, "response")
+    if len(response) > 1 and response.isna().all():  # formulas that were never calculated read as empty
+        raise InputError(f"{sheet.source}, column response: no cell is filled in.")
+    rows = report_rows(keys, response)
     return extend(study, sheet.source, reports=rows.assign(**{name: cells.amounts(sheet, name) for name in _USAGE}))
 
 

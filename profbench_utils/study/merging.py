@@ -105,15 +105,20 @@ def _check_names(study: Study, before: Study, source: str) -> None:
             f"{source}: that makes over {MAX_JUDGES:,} judges, the limit for one study. "
             f"Does the judge column hold something else? It has {some(study.judges, 3)}."
         )
-    for now, then in [
-        (study.tasks["task_id"], before.tasks["task_id"]),
-        (study.generators, before.generators),
-        (study.judges, before.judges),
-    ]:
-        names = pd.Series(list(now), dtype="str")
+    for now, then in zip(_names_in(study), _names_in(before), strict=True):
+        names = pd.Series(sorted(now), dtype="str")
         twins = names[names.str.casefold().duplicated(keep=False)]
-        if not twins.isin(list(then)).all():
+        if not set(twins) <= then:  # twins that an earlier release let in must not block every change
             raise InputError(f"{source}: the names {some(twins)} differ only in case. Spell them one way.")
+
+
+def _names_in(study: Study) -> list[set[str]]:
+    columns = [study.tasks["task_id"], study.tasks["domain"], study.labels["rater"]]
+    return [*(set(column.dropna()) for column in columns), _types(study), set(study.generators), set(study.judges)]
+
+
+def _types(study: Study) -> set[str]:
+    return {name for cell in study.criteria["criterion_type"].dropna().unique() for name in split_types(cell)}
 
 
 def _check_rubric(study: Study, source: str) -> None:
@@ -126,8 +131,7 @@ def _check_rubric(study: Study, source: str) -> None:
     unscorable = tasks["task_id"][~tasks["task_id"].isin(criteria["task_id"][criteria["weight"] > 0])]
     if len(unscorable):
         raise InputError(f"{source}: no criterion has a positive weight in task {some(unscorable)}.")
-    types = {name for cell in criteria["criterion_type"].unique() for name in split_types(cell)}
-    domains = set(tasks["domain"])
+    types, domains = _types(study), set(tasks["domain"])
     doubled = (domains & types) | ((domains | types) & {ALL})
     if doubled:
         raise InputError(

@@ -196,3 +196,23 @@ def test_a_labels_own_words_and_a_judges_reasons_are_kept(folder):
     assert study.verdicts[["verdict", "reply"]].to_numpy().tolist() == [[False, "Yes in part."]]
     assert study.votes()["given"].tolist() == ["partly met"]
     assert pb.add(folder, pd.DataFrame([pair | {"human": "Yes"}]), replace=True).labels["given"].isna().all()
+
+
+@pytest.mark.parametrize(
+    "row",
+    [
+        {"task_id": "new", "prompt": "p", "criterion": "c", "domain": "FINANCE"},
+        {"task_id": "new", "prompt": "p", "criterion": "c", "domain": "Law", "criterion_type": "style"},
+        {"task_id": "NA", "criterion_id": 1, "generator": "a", "human": "No", "rater": "ANN"},
+    ],
+    ids=["domain", "type", "rater"],
+)
+def test_a_later_file_cannot_split_a_name_by_its_case(folder, row):
+    pb.add(folder, pd.DataFrame([{"task_id": "NA", "criterion_id": 1, "generator": "a", "human": "Yes"}]), rater="Ann")
+    with pytest.raises(pb.InputError, match="only in case"):
+        pb.add(folder, pd.DataFrame([row]))
+
+
+def test_reports_that_are_all_blank_are_not_scored_as_empty(folder):
+    with pytest.raises(pb.InputError, match="column response: no cell is filled in"):
+        pb.add(folder, pd.DataFrame({"task_id": ["007", "NA"], "generator": "c", "response": ""}))
