@@ -10,6 +10,7 @@ import pytest
 import profbench_utils as pb
 from profbench_utils.study import store
 from profbench_utils.study.versions import task_fingerprints
+from tests.mock_endpoint import MockEndpoint, ok
 from tests.samples import ROOT, write
 
 RUBRIC = "task_id,prompt,criterion_id,criterion,filepaths\nt,Value it,1,States the NPV,rate.txt\nu,Weigh it,1,In kg,\n"
@@ -186,3 +187,13 @@ def test_a_blind_sheet_drawn_from_format_1_still_comes_back(format_1):
     assert labels.query("rater == 'late'")[["task_id", "generator", "human"]].to_numpy().tolist() == [
         ["007", "a", False]
     ]
+
+
+def test_a_judge_that_sees_the_prompt_is_asked_again_about_the_same_report(folder, tmp_path):
+    template = write(tmp_path / "sees.txt", "{prompt}\n{response}\n{criterion}? Only answer Yes or No.")
+    with MockEndpoint(lambda request: ok("No" if "Price it" in request.prompt else "Yes")) as server:
+        pb.judge(folder, "m", name="m", base_url=server.url, template=template)
+        prompt_by_add(folder, "Value", "Price")
+        assert pb.add(folder, REPORTS).table(["m"]).dropna(subset="verdict")["task_id"].tolist() == ["u"]
+        pb.judge(folder, "m", name="m", base_url=server.url, template=template)
+    assert counted(folder) == {"t": False, "u": True}
