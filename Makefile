@@ -12,7 +12,7 @@ READY := $(if $(wildcard $(VENV)/conda-meta),,$(VENV)/ready)
 names = $(basename $(notdir $(1)))
 NOTEBOOKS := $(call names,$(shell grep -l '"parameters"' notebooks/*.ipynb))
 ON_STUDIES := $(filter-out $(call names,$(shell grep -l '"paper-only"' notebooks/*.ipynb)),$(NOTEBOOKS))
-PUBLIC := summhay ttcw iatrobench
+PUBLIC := summhay ttcw iatrobench prisma draco
 CODE := $(wildcard profbench_utils/*.py $(addsuffix /*.py,$(addprefix profbench_utils/,study stats display notebook pages)))
 STUDY ?= studies/profbench
 
@@ -80,6 +80,7 @@ lint: $(READY)
 benchmarks: $(READY)
 	$(BIN)/python -m benchmarks.statistics
 	$(BIN)/python -m benchmarks.judging
+	$(BIN)/python -m benchmarks.studies
 	$(BIN)/python -m benchmarks.explorer
 
 # PyTorch gets an environment of its own, so that nothing else comes to depend on it.

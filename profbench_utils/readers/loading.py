@@ -1,64 +1,49 @@
 """Opening a study from wherever it is, making a new one, and adding files to it."""
 
-import tempfile
-from collections.abc import Callable, Sequence
+from collections.abc import Mapping
+from dataclasses import replace as copy_with
 from pathlib import Path
-from typing import TypeAlias
+from typing import get_args
 
 import pandas as pd
 
 from profbench_utils.errors import InputError, log, some
 from profbench_utils.paths import DATA
-from profbench_utils.readers import cells, flat_tables, harness_files, public, rubrics, task_files
-from profbench_utils.readers.sheets import Sheet, rater_columns, read_sheet
+from profbench_utils.readers import cells, public
+from profbench_utils.readers.kinds import add_sheet
+from profbench_utils.readers.sheets import Sheet, read_sheets
+from profbench_utils.readers.sheets import Source as Source
 from profbench_utils.study import store
-from profbench_utils.study.schema import PAPER, Study, checksum
+from profbench_utils.study.schema import PAPER, Average, Study, checksum
 
-Source: TypeAlias = Path | str | pd.DataFrame
-Reader = Callable[[Study, Sheet, bool], Study]
 EXAMPLE = DATA / "example"
 
-# The first kind whose columns are all there reads the file.
-_KINDS: list[tuple[str, Reader, str]] = [
-    ("the official harness's verdicts", harness_files.add_judged, "task_id criterion response judge_rating"),
-    ("the official harness's reports", harness_files.add_generated, "task_id rubrics response"),
-    ("a HealthBench file", task_files.add_healthbench, "prompt_id prompt rubrics"),
-    ("a tasks file", task_files.add_task_file, "task_id prompt rubrics"),
-    ("a verdict table", flat_tables.add_verdicts, "task_id criterion_id generator verdict"),
-    ("labels", flat_tables.add_labels, "task_id criterion_id generator human"),
-    ("a blind sheet", flat_tables.add_labels, "pair human"),
-    ("reports", flat_tables.add_reports, "task_id generator response"),
-    ("a rubric sheet", rubrics.add_rubric, "task_id prompt criterion"),
-]
+
+def load(source: Source | Study, *, columns: Mapping[str, str] | None = None, sheet: str | None = None) -> Study:
+    """A study from its folder, a file, a DataFrame, or a name: paper, example, or a public data set's.
+
+    `columns` gives a file's heading for some of our names, as {"task_id": "prompt_id"}. `sheet` picks a workbook's.
+    """
+    return _assemble(source, (), columns, sheet)
 
 
-def add_sheet(study: Study, sheet: Sheet, replace: bool = False) -> Study:
-    """The study with a sheet's rows added. The sheet's kind is recognised by its columns."""
-    present = {*sheet.cells, *(["human"] if rater_columns(sheet) else [])}
-    lacks = [([name for name in needs.split() if name not in present], kind, read) for kind, read, needs in _KINDS]
-    missing, kind, read = min(lacks, key=lambda entry: (len(entry[0]), bool(entry[0]) and "harness" in entry[1]))
-    if missing or read not in (harness_files.add_judged, harness_files.add_generated):
-        sheet.refuse_broken_lines()
-    elif sheet.broken_lines:  # a stopped run of the harness leaves a torn line
-        log.warning(f"{sheet.source}: {len(sheet.broken_lines)} skipped, not JSON: line {some(sheet.broken_lines)}.")
-    if missing and {"variance", "score"} & present:
-        raise InputError(f"{sheet.source} holds scores or variances, which only `profbench allocate` reads.")
-    if sheet.cells.empty:
-        raise InputError(f"{sheet.source} has no rows.")
-    if missing:
-        raise InputError(
-            f"{sheet.source} has the columns {some(sheet.cells, 12)}. To be read as {kind} it also needs "
-            f"{some(missing)}. The project's docs/formats.md lists every kind of file."
-        )
-    if study.tasks.empty and read in (flat_tables.add_labels, flat_tables.add_reports):
-        raise InputError(f"{sheet.source} holds {kind}. Start a study from a rubric, then add it with `profbench add`.")
-    return read(study, sheet, replace)
+def _assemble(
+    source: Source | Study, more: tuple[Source, ...], columns: Mapping[str, str] | None, sheet: str | None
+) -> Study:
+    study = source if isinstance(source, Study) else _existing_study(source)
+    files = [source, *more] if study is None else more
+    sheets = read_sheets(files, columns=columns, sheet=sheet)
+    if study is None:
+        study = study_of(sheets.pop(0))
+    for further in sheets:
+        study = add_sheet(study, further)
+    return study
 
 
-def load(source: Source | Study) -> Study:
-    """A study from its folder, a file, a DataFrame, or a name: paper, example, or a public data set's."""
-    if isinstance(source, Study):
-        return source
+def _existing_study(source: Source) -> Study | None:
+    """None for a file or a DataFrame."""
+    if isinstance(source, pd.DataFrame):
+        return None
     if isinstance(source, str) and not Path(source, "study.json").exists():  # a study of that name comes first
         if source == "paper":
             return Study(info=dict(PAPER))
@@ -66,64 +51,110 @@ def load(source: Source | Study) -> Study:
             return store.read_study(EXAMPLE)
         if source in public.DATASETS:
             return public.read_dataset(source)
-    if not isinstance(source, pd.DataFrame) and Path(source).is_dir():
-        return store.read_study(source)
-    return study_of(read_sheet(source))
+    return store.read_study(source) if Path(source).is_dir() else None
 
 
 def study_of(sheet: Sheet) -> Study:
     study = add_sheet(Study(), sheet)
-    study.info = {"name": Path(sheet.source).stem, "source": Path(sheet.source).name, "labelled_by": "human"}
+    study.info |= {"name": Path(sheet.source).stem, "source": Path(sheet.source).name, "labelled_by": "human"}
     if (file := Path(sheet.source)).is_file():
         study.info["inputs"] = {file.name: checksum(file)}
     return study
 
 
 def init(
-    path: Path | str, source: Source, *more: Source, description: str | None = None, labelled_by: str | None = None
+    path: Path | str,
+    source: Source | Study,
+    *more: Source,
+    description: str | None = None,
+    labelled_by: str | None = None,
+    average: Average | None = None,
+    columns: Mapping[str, str] | None = None,
+    sheet: str | None = None,
 ) -> Study:
     """Make a study folder from a source and any further files. Nothing is written unless all of them are read."""
     path = Path(path)
-    if path.exists() and (path.is_file() or any(path.iterdir())):
-        raise InputError(f"{path} is not empty. Choose another folder, or add files to a study with `profbench add`.")
-    study = load(source)
+    if average not in (None, *get_args(Average)) or labelled_by not in (None, "human", "model"):
+        raise InputError("average is 'domains' or 'tasks', and labelled_by is 'human' or 'model'.")
+    store.check_vacant(path)
+    study = _detached(_assemble(source, more, columns, sheet))
+    del study.info["name"]  # a stored study goes by its folder's name
+    given = {"description": description, "labelled_by": labelled_by, "average": average}
+    study.info |= {key: value for key, value in given.items() if value}
+    store.create_study(study, path)
+    return store.read_study(path)
+
+
+def add(
+    path: Path | str | Study,
+    *files: Source,
+    replace: bool = False,
+    rater: str | None = None,
+    columns: Mapping[str, str] | None = None,
+    sheet: str | None = None,
+) -> Study:
+    """Add rubrics, reports, labels or verdicts to a study, and return it. A bad file leaves it untouched.
+
+    A `Study` stands for its folder. If it has none of its own, as when it was loaded from a file or by name,
+    nothing is written and only the result has the new rows.
+    """
+    if not files:
+        raise InputError("Give at least one file to add.")
+    sheets = read_sheets(files, columns=columns, sheet=sheet)
+    if rater is not None:
+        _name_rater(sheets, rater)
+
+    def extended(study: Study) -> Study:
+        for new in sheets:
+            study = add_sheet(study, new, replace)
+        return study
+
+    if isinstance(path, Study) and not _has_own_folder(path):
+        log.warning(f"{path.name} has no folder of its own, so only the result has the new rows. `init` can store it.")
+        return extended(_detached(path))
+    folder = folder_of(path)
+    with store.editing(folder):
+        store.write_study(extended(store.read_study(folder)), folder)
+    return store.read_study(folder)
+
+
+def folder_of(study: Path | str | Study) -> Path:
+    """The folder that a change to the study goes to."""
+    if not isinstance(study, Study):
+        return Path(study)
+    if study.path is None or not _has_own_folder(study):
+        raise InputError(f"{study.name} has no folder of its own to write to. Give it one with pb.init(FOLDER, study).")
+    return study.path
+
+
+def _has_own_folder(study: Study) -> bool:
+    return study.path is not None and study.path.resolve() != EXAMPLE.resolve()  # the example is part of the package
+
+
+def _name_rater(sheets: list[Sheet], rater: str) -> None:
+    labelled = [sheet for sheet in sheets if "human" in sheet]
+    if not labelled or not rater.strip():
+        raise InputError("--rater needs a name, and a file with a human column whose labels are that rater's.")
+    for sheet in labelled:
+        sheet.cells["rater"] = cells.text(sheet, "rater").fillna(rater)
+
+
+def _detached(study: Study) -> Study:
+    """A copy with no folder, which knows where its documents are."""
     if study.published:
         raise InputError("The paper's tables have no rows to make a study from. Use --from profbench.")
-    if study.path:
-        study.documents = _documents_of(study, study.path)
-    for file in more:
-        study = add_sheet(study, read_sheet(file))
-    study.info.pop("name", None)  # a stored study goes by its folder's name
-    given = {"description": description, "labelled_by": labelled_by}
-    study.info |= {key: value for key, value in given.items() if value}
-    path.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=path) as draft:
-        store.write_study(study, Path(draft))
-        for part in sorted(Path(draft).iterdir(), key=lambda part: part.name == "study.json"):
-            part.rename(path / part.name)
-    return store.read_study(path)
-
-
-def add(path: Path | str, *files: Source, replace: bool = False, rater: str | None = None) -> Study:
-    """Add rubrics, reports, labels or verdicts to a study. A file that cannot be read leaves it untouched."""
-    path = Path(path)
-    store.read_study(path, verdicts=False)  # before the lock, which would create a mistyped folder
-    with store.locked(path):
-        study = store.read_study(path)
-        for file in files:
-            sheet = read_sheet(file)
-            if rater and "human" in sheet:
-                sheet.cells["rater"] = cells.text(sheet, "rater").fillna(rater)
-            study = add_sheet(study, sheet, replace)
-        store.write_study(study, path)
-    return store.read_study(path)
+    stored = _documents_of(study, study.path) if study.path else {}
+    return copy_with(study, path=None, info=study.info | {"name": study.name}, documents=stored | study.documents)
 
 
 def _documents_of(study: Study, folder: Path) -> dict[str, Path]:
-    places: Sequence[str] = [place for paths in study.tasks["filepaths"] for place in paths]
-    outside = [
-        p for p in places if ".." in Path(p).parts or not (folder / p).resolve().is_relative_to(folder.resolve())
-    ]
-    if outside or any(Path(place).is_absolute() for place in places):
-        raise InputError(f"{folder} lists documents outside its own folder: {some(outside or places)}.")
+    places = [place for paths in study.tasks["filepaths"] for place in paths]
+
+    def is_outside(place: str) -> bool:
+        if Path(place).is_absolute() or ".." in Path(place).parts:
+            return True
+        return not (folder / place).resolve().is_relative_to(folder.resolve())
+
+    if outside := list(filter(is_outside, places)):
+        raise InputError(f"{folder} lists documents outside its own folder: {some(outside)}.")
     return {place: folder / place for place in places if (folder / place).is_file()}

@@ -1,4 +1,4 @@
-"""Task files with a list of rubrics in each row: ProfBench's and HealthBench's."""
+"""Task files with a list of rubrics in each row: ProfBench's, HealthBench's and ResearchRubrics'."""
 
 from dataclasses import replace as copy_with
 from typing import Any
@@ -7,8 +7,9 @@ import pandas as pd
 
 from profbench_utils.readers import cells
 from profbench_utils.readers.flat_tables import report_rows
+from profbench_utils.readers.headings import column_name
 from profbench_utils.readers.rubrics import COLUMNS, add_tasks, criterion_ids, rubric_parts
-from profbench_utils.readers.sheets import Sheet, check_headings, column_name
+from profbench_utils.readers.sheets import Sheet, check_headings
 from profbench_utils.study.schema import CRITERION, UNNAMED, Study
 
 _RESPONSE, _LABEL = "_response", ("_fulfilment", "_fulfillment")
@@ -54,6 +55,13 @@ def add_task_file(study: Study, sheet: Sheet, replace: bool) -> Study:
         flat.refuse(human.notna() & unwritten, column, f"labels a report that is not there: {generator}{_RESPONSE}.")
         labels.append(keys.assign(generator=generator, sample=0, rater=UNNAMED, human=human).dropna(subset="human"))
     return add_tasks(study, flat, replace, **parts, reports=pd.concat(reports), labels=pd.concat(labels))
+
+
+def add_researchrubrics(study: Study, sheet: Sheet, replace: bool) -> Study:
+    """A tasks file that calls its task a sample. Its score is the mean over tasks, whatever their domain."""
+    if study.tasks.empty:
+        study = copy_with(study, info=study.info | {"average": "tasks"})
+    return add_task_file(study, copy_with(sheet, cells=sheet.cells.rename(columns={"sample_id": "task_id"})), replace)
 
 
 def add_healthbench(study: Study, sheet: Sheet, replace: bool) -> Study:
