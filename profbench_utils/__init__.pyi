@@ -1,6 +1,7 @@
 from . import paper as paper
 from .api import allocate as allocate
 from .api import compare as compare
+from .api import pair_gaps as pair_gaps
 from .api import route as route
 from .api import sample_scores as sample_scores
 from .api import score as score

@@ -7,6 +7,7 @@ import pandas as pd
 from profbench_utils.paths import DATA
 from profbench_utils.stats.records import as_records
 from profbench_utils.stats.results import Scores
+from profbench_utils.stats.selection import select
 from profbench_utils.study.schema import ALL, PAPER, Study, choose
 
 FOLDER = DATA / "paper"
@@ -75,12 +76,14 @@ def scores(
         _long(table2, f1, "slice").assign(metric="macro_f1"),
         _long(table2, _BIASES, "generator").assign(metric="bias"),
         _long(judge_board, derived, "metric"),
-        _long(table3, score, "slice").assign(metric="score", judge=ADAPTIVE_JUDGE),
-        _long(table3, score_sd, "slice").assign(metric="score_sd", judge=ADAPTIVE_JUDGE),
     ]
-    no_verdicts = Study().table().assign(unscored=False)
-    study = Study(info=dict(PAPER))
-    return Scores(study, no_verdicts, as_records(records), judge_board, generator_board, (ADAPTIVE_JUDGE,))
+    slices = _long(table3, score, "slice").assign(score_sd=_long(table3, score_sd, "slice")["value"])
+    records += [
+        slices.assign(metric="score", judge=ADAPTIVE_JUDGE),
+        slices.assign(metric="score_sd", judge=ADAPTIVE_JUDGE, value=slices["score_sd"]),
+    ]
+    nothing = vars(select(Study(info=dict(PAPER)))) | {"graders": pd.Series({ADAPTIVE_JUDGE: 0.0})}
+    return Scores(**nothing, records=as_records(records), judges=judge_board, generators=generator_board, slices=slices)
 
 
 def _long(wide: pd.DataFrame, names: dict[str, str], into: str) -> pd.DataFrame:
@@ -107,7 +110,9 @@ def _generators(rows: pd.DataFrame) -> pd.DataFrame:
         score=rows["overall"],
         score_sd=rows["overall_sd"],
         domain_mean=rows[[domain.lower() for domain in DOMAINS]].mean(axis=1),
+        basis="judge",
         judge=ADAPTIVE_JUDGE,
+        graded_by=ADAPTIVE_JUDGE,
         main=~repeats | repeats.all(),
     )
     board = board.join(rows[["chars", *_USAGE]]).dropna(axis=1, how="all")

@@ -5,6 +5,7 @@ import pandas as pd
 from scipy.special import expit
 
 QUALITY = np.array([0.0, 0.2, -0.2])
+WHOLLY_LABELLED = {"labelled": True, "tied": False, "label_weight": 1.0, "unchecked": False, "unseen": False}
 
 
 def draw(rng: np.random.Generator, runs: int, tasks: int, criteria: int, favour: float = 0) -> dict[str, np.ndarray]:
@@ -33,7 +34,7 @@ def tidy(arrays: dict[str, np.ndarray]) -> pd.DataFrame:
     table = table.assign(criterion_id=named("c", criterion), domain=named("d", task % 4), sample=0)
     table = table.assign(criterion_type=named("k", criterion % 2), pair=table.groupby("judge").cumcount())
     table = table.assign(**{name: values.ravel() for name, values in arrays.items()})
-    table = table.assign(labelled=True, tied=False)
+    table = table.assign(stratum=table["domain"], **WHOLLY_LABELLED)
     return table.astype({"human": "boolean", "verdict": "boolean", "weight": float})
 
 
@@ -43,4 +44,4 @@ def verdict_sheet(judges: int = 2, tasks: int = 12, criteria: int = 6, seed: int
     one = draw(rng, 1, tasks, criteria)
     arrays = {name: np.repeat(values, judges, axis=0) for name, values in one.items()}
     arrays["verdict"] ^= rng.random(arrays["verdict"].shape) < 0.1
-    return tidy(arrays).drop(columns=["pair", "labelled", "tied"])
+    return tidy(arrays).drop(columns=["pair", "stratum", *WHOLLY_LABELLED])

@@ -38,7 +38,7 @@ def test_unscored_pairs_add_a_range_and_a_note(tmp_path):
 
 
 def test_compare_and_allocate(verdicts, tmp_path):
-    found = json.loads(profbench("compare", verdicts, "a", "b", "--format", "json").stdout)
+    found = json.loads(profbench("compare", verdicts, "a", "b", "--judge", "j", "--format", "json").stdout)
     assert found["difference"] == pytest.approx(100 * (2.5 / 5.5 + 1) / 2)
     assert found["low"] < 0 < found["high"] and found["p"] > 0.05
     variances = write(tmp_path / "v.csv", "task_id,variance,cost\n007,16,1\nNA,4,4\n")

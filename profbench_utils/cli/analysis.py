@@ -1,19 +1,25 @@
 """Commands that print numbers."""
 
 from contextlib import suppress
+from math import isnan
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
-from typer import Argument, Option
+from typer import Argument, Exit, Option
 
+from profbench_utils.cli.options import Columns, SheetName, column_map
 from profbench_utils.errors import Missing, log
 
 if TYPE_CHECKING:
     from profbench_utils.stats.results import Scores
 
 Source = Annotated[str, Argument(metavar="STUDY|FILE", help="A study's folder, a file, or example.")]
-Judges = Annotated[list[str] | None, Option("--judge", help="Only this judge. Can be repeated.")]
-Grader = Annotated[str | None, Option(help="The judge that grades [the one that `score` ranks by].")]
+Judges = Annotated[
+    list[str] | None,
+    Option("--judge", help="Only this judge. Can be repeated. One alone, or human, also does the ranking."),
+]
+Grader = Annotated[str | None, Option(help="The judge that grades [the most trusted].")]
+Basis = Annotated[str | None, Option(help="A judge, or human for the labels [what `score` ranks by].")]
 Generators = Annotated[list[str] | None, Option("--generator", help="Only this generator. Can be repeated.")]
 Unscored = Annotated[Literal["apart", "no"], Option(help="Count unscored pairs apart, or as No like the paper.")]
 Seed = Annotated[int, Option(min=0, help="For shuffles and folds.")]
@@ -35,15 +41,17 @@ def score(
         tuple[str, str] | None, Option(metavar="LOW HIGH", help="Add the paper's adaptive judge, from two runs.")
     ] = None,
     seed: Seed = 0,
+    columns: Columns = None,
+    sheet: SheetName = None,
 ) -> None:
     """Score judges against the labels and generators against the rubrics, with intervals."""
     from profbench_utils import api
     from profbench_utils.display.spreadsheets import csv_text
-    from profbench_utils.stats.results import require_verdicts
 
-    scores = api.score(source, judges, generators, unscored=unscored, adaptive=adaptive or False, seed=seed)
+    study = api.load(source, columns=column_map(columns), sheet=sheet)
+    scores = api.score(study, judges, generators, unscored=unscored, adaptive=adaptive or False, seed=seed)
     if scores.records.empty:
-        require_verdicts(scores.study, scores.table)
+        scores.require_verdicts()
     if form == "table":
         return _print_boards(scores)
     if form == "official":
@@ -61,7 +69,7 @@ def score(
         if row["metric"] not in ("score", "macro_f1"):
             for key in ranges:
                 row.pop(key, None)
-        if row["metric"] in ("scored", "unscored"):
+        if row["metric"] in ("scored", "unscored", "rank", "recommended") and not isnan(row["value"]):
             row["value"] = int(row["value"])
     _print_json(rows)
 
@@ -79,19 +87,35 @@ def compare(
     first: Annotated[str, Argument(metavar="A")],
     second: Annotated[str, Argument(metavar="B")],
     form: Annotated[Literal["table", "json"], Option("--format")] = "table",
-    judge: Grader = None,
+    judge: Basis = None,
+    margin: Annotated[
+        float | None,
+        Option(min=0, metavar="POINTS", help="Exit 1 unless the interval shows A to be at most this far behind B."),
+    ] = None,
     kind: Annotated[Literal["judges", "generators"] | None, Option(help="Needed if the names are both.")] = None,
     unscored: Unscored = "apart",
+    columns: Columns = None,
+    sheet: SheetName = None,
 ) -> None:
     """A minus B, paired by task: Macro-F1 for two judges, score for two generators."""
     from profbench_utils import api
-    from profbench_utils.display.findings import difference
+    from profbench_utils.display import findings
+    from profbench_utils.display.exhibit import basis
 
-    found = api.compare(source, first, second, judge=judge, kind=kind, unscored=unscored)
+    study = api.load(source, columns=column_map(columns), sheet=sheet)
+    found = api.compare(study, first, second, judge=judge, kind=kind, unscored=unscored, margin=margin)
     if form == "json":
-        return _print_json(found.to_dict())
-    what = f"Score under the judge {found['judge']}" if "judge" in found else "Macro-F1"
-    print(f"{difference(first, second, found)}\n{what}, paired over {found['tasks']} tasks.")
+        _print_json(found.to_dict())
+    else:
+        what = f"Score by {basis(found, study)}" if "basis" in found else "Macro-F1"
+        print(findings.difference(first, second, found), f"{what}, paired over {found['tasks']} tasks.", sep="\n")
+        if "parts" in found:
+            print(*findings.largest_parts(found), sep="\n")
+        if margin is not None:
+            shown = "is shown" if found["within_margin"] else "is not shown"
+            print(f"{first} {shown} to be at most {margin:g} points behind {second}.")
+    if margin is not None and not found["within_margin"]:
+        raise Exit(1)
 
 
 def route(
@@ -101,6 +125,8 @@ def route(
     form: Annotated[Literal["table", "json"], Option("--format")] = "table",
     judges: Judges = None,
     seed: Seed = 0,
+    columns: Columns = None,
+    sheet: SheetName = None,
 ) -> None:
     """Find the best routing or vote of the judges already run, and test it on held-out tasks."""
     from profbench_utils import api
@@ -109,7 +135,7 @@ def route(
 
     if out and out.exists():
         Plan.read(out)  # only a plan is overwritten
-    scores = api.score(source, judges)
+    scores = api.score(api.load(source, columns=column_map(columns), sheet=sheet), judges)
     found = api.route(scores, max_cost, seed=seed)
     if out:
         out.write_text(found.plan.model_dump_json(indent=1) + "\n", encoding="utf-8")
@@ -129,6 +155,8 @@ def allocate(
     judge: Grader = None,
     generators: Generators = None,
     unscored: Unscored = "apart",
+    columns: Columns = None,
+    sheet: SheetName = None,
 ) -> None:
     """Share out samples among tasks, so that the overall score is as steady as the budget allows."""
     from profbench_utils import api
@@ -136,7 +164,16 @@ def allocate(
     from profbench_utils.display.spreadsheets import csv_text
 
     plan = api.allocate(
-        source, budget, target=target, method=method, judge=judge, generators=generators, cost=cost, unscored=unscored
+        source,
+        budget,
+        target=target,
+        method=method,
+        judge=judge,
+        generators=generators,
+        cost=cost,
+        unscored=unscored,
+        columns=column_map(columns),
+        sheet=sheet,
     )
     if form == "json":
         return _print_json(vars(plan) | {"samples": plan.samples.to_dict()})

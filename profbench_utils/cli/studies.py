@@ -68,18 +68,25 @@ def sheet(
     size: Annotated[int, Option(min=1, help="The number of pairs.")] = 200,
     generators: Generators = None,
     seed: Annotated[int, Option(min=0)] = 0,
+    aim: Annotated[bool, Option("--aim/--random", help="Draw more of the pairs on which judges disagree.")] = True,
 ) -> None:
-    """Write a random, blind sheet of pairs for people to label."""
+    """Write a blind sheet of pairs for people to label, and record in the study how they were drawn."""
     from profbench_utils.display.spreadsheets import write_spreadsheet
+    from profbench_utils.stats.drawing import draw
     from profbench_utils.study import labelling, store
 
-    pairs = labelling.blind_sheet(store.read_study(study, verdicts=False), size, generators, seed)
-    write_spreadsheet(pairs, file)
-    log.info(f"Wrote {len(pairs)} pairs. Put Yes or No in the human column, then: profbench add {study} {file}")
+    with store.editing(study):
+        opened = store.read_study(study)
+        drawn, record = draw(opened, size, generators, seed, aim)
+        write_spreadsheet(labelling.blind_sheet(drawn), file)
+        opened.info["draws"] = [*opened.info.get("draws", []), record]
+        store.write_study(opened, study)
+    how = ", more of them where the judges disagree" if record["judges"] else " at random"
+    log.info(f"Drew {len(drawn)} pairs{how}. Put Yes or No in the human column, then: profbench add {study} {file}")
 
 
 def _describe(study: "Study") -> None:
-    from profbench_utils.api import note_gaps
+    from profbench_utils.stats.selection import note_gaps
 
     log.info(study)
     note_gaps(study.table())

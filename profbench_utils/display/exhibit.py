@@ -33,6 +33,13 @@ def labeller(study: Study) -> str:
     return "model" if study.info.get("labelled_by") == "model" else "human"
 
 
+def basis(row: pd.Series, study: Study) -> str:
+    """What a leaderboard's row, or a comparison, rests on."""
+    labels = f"the {labeller(study)} labels"
+    words = {"labels": labels, "corrected": f"the verdicts of {row['judge']}, corrected by {labels}"}
+    return words.get(row["basis"], f"the judge {row['judge']}")
+
+
 @dataclass(repr=False)
 class Exhibit:
     """`data` holds the numbers, `table` their printed form, and `sentences` are findings."""

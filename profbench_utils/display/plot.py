@@ -5,11 +5,11 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from profbench_utils.display import charts, text
-from profbench_utils.display.exhibit import Exhibit, origin
+from profbench_utils.display.exhibit import Exhibit, basis, origin
 from profbench_utils.display.style import styled
 from profbench_utils.display.tables import side_by_side
 from profbench_utils.errors import Missing
-from profbench_utils.stats.boards import pareto_frontier
+from profbench_utils.stats.generators import pareto_frontier
 from profbench_utils.stats.records import overall
 from profbench_utils.stats.results import Scores
 
@@ -43,7 +43,7 @@ def judge_leaderboard(scores: Scores) -> Exhibit:
 
 def generator_leaderboard(scores: Scores) -> Exhibit:
     board = scores.leaderboard().rename(columns={"score": "value"})
-    return _leaderboard(scores, board, "generator", "Score (%)", f"Graded by {scores.grader}.")
+    return _leaderboard(scores, board, "generator", "Score (%)", f"By {basis(board.iloc[0], scores.study)}.")
 
 
 @styled()
@@ -139,7 +139,7 @@ def _against_cost(scores: Scores, board: pd.DataFrame, role: str, label: str) ->
 def judge_cost(scores: Scores) -> Exhibit:
     board = scores.checked_judges()
     if "rank" in board:  # the others graded fewer pairs, and so cost less
-        board = board.dropna(subset="rank")
+        board = board[board["pairs"] == board["pairs"].max()]
     if board["overall"].notna().any():
         metric, label = "overall", "Macro-F1 − Bias-Index"
     else:

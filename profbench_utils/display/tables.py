@@ -2,13 +2,13 @@
 
 import pandas as pd
 
-from profbench_utils.display.exhibit import Exhibit, labeller, origin
+from profbench_utils.display.exhibit import Exhibit, basis, labeller, origin
 from profbench_utils.display.text import readable
+from profbench_utils.stats.evidence import FEWEST_LABELS
 from profbench_utils.stats.intervals import ALPHA, MAX_UNSCORED
 from profbench_utils.stats.records import overall
 from profbench_utils.stats.results import Scores
 from profbench_utils.stats.routing import FOLDS, Routing
-from profbench_utils.stats.scores import FEWEST_LABELS, FEWEST_TASKS
 from profbench_utils.study.plans import Plan
 from profbench_utils.study.schema import ALL, Study
 
@@ -23,6 +23,7 @@ _JUDGE_NOTES = {
     "low": "In brackets, 95 % intervals over tasks.",
     "rank": "Rank and ties go by Macro-F1, among judges of all labelled pairs.",
     "bias_floor": "A fair judge's Bias-Index stays under the noise floor 95 % of the time.",
+    "favouritism_p": "Favouritism is bias among pairs with the same label.",
     "printed_overall": "Bias-Index and Overall are recomputed from the printed parts.",
     "cost_usd": "Cost is for the labelled pairs, at list price.",
     "unscored": _WITHHELD,
@@ -46,20 +47,20 @@ def side_by_side(records: pd.DataFrame, index: str | list[str], columns: str, pr
     parts = [
         records.pivot(index=index, columns=columns, values=field)[order].add_prefix(prefix).add_suffix(suffix)
         for field, suffix in [("value", ""), ("low", "_low"), ("high", "_high")]
+        if field in records
     ]
     return pd.concat(parts, axis=1).dropna(axis=1, how="all").rename_axis(columns=None)
 
 
-def _slices(scores: Scores, metric: str) -> pd.DataFrame:
-    """A metric's records by domain, in the study's order, and then by criterion type."""
-    rows = scores.records[(scores.records["metric"] == metric) & (scores.records["slice"] != ALL)]
-    places = {domain: place for place, domain in enumerate(scores.study.tasks["domain"].unique())}
-    return rows.sort_values("slice", key=lambda names: names.map(places), kind="stable")
+def _in_order(slices: pd.DataFrame, study: Study) -> pd.DataFrame:
+    """The domains, in the study's order, and then the criterion types."""
+    places = {domain: place for place, domain in enumerate(study.tasks["domain"].unique())}
+    return slices[slices["slice"] != ALL].sort_values("slice", key=lambda names: names.map(places), kind="stable")
 
 
 def judges(scores: Scores, brief: bool = False) -> Exhibit:
     """Table 2. `brief` leaves out the slices, the biases and the tokens."""
-    board, slices = scores.checked_judges(), _slices(scores, "macro_f1")
+    board, slices = scores.checked_judges(), _in_order(scores.records.query("metric == 'macro_f1'"), scores.study)
     biases = scores.records[scores.records["metric"] == "bias"]
     derived = scores.records[scores.records["metric"].isin(["bias_index", "overall"])]
     parts = [
@@ -69,7 +70,7 @@ def judges(scores: Scores, brief: bool = False) -> Exhibit:
     ]
     data = board.join(pd.concat(parts, axis=1)).rename_axis("judge").reset_index()
     headings = {"judge": "Judge", "macro_f1": "Macro-F1", "bias_index": "Bias-Index", "overall": "Overall"}
-    headings |= {"bias_floor": "Noise floor", "bias_p": "Bias p", **_COSTS}
+    headings |= {"bias_floor": "Noise floor", "bias_p": "Bias p", "favouritism_p": "Favouritism p", **_COSTS}
     headings |= {"pairs": "Pairs", "unscored": "Unscored", **_RANKS}
     if not brief:
         headings |= {f"f1_{name}": name for name in slices["slice"]}
@@ -80,17 +81,18 @@ def judges(scores: Scores, brief: bool = False) -> Exhibit:
 
 def generators(scores: Scores, brief: bool = False) -> Exhibit:
     """Table 3. `brief` leaves out the slices, the length and the tokens."""
-    grading = f"Graded by {scores.grader}."
-    own = scores.generators["judge"].rename_axis("generator").reset_index()
-    slices = _slices(scores, "score").merge(own)
-    sds = scores.records[scores.records["metric"] == "score_sd"].merge(own)
+    first = scores.leaderboard().iloc[0]
+    board, slices = scores.generators, _in_order(scores.slices, scores.study)
+    sds = scores.slices[["generator", "slice", "score_sd"]].rename(columns={"score_sd": "value"})
     parts = [side_by_side(slices, "generator", "slice", "score_"), side_by_side(sds, "generator", "slice", "sd_")]
-    data = scores.generators.drop(columns="main").join(pd.concat(parts, axis=1)).rename_axis("generator").reset_index()
-    headings = {"generator": "Generator"}
-    if own["judge"].nunique() > 1:
-        headings["judge"] = "Judge"
-        grading = "No one judge graded all of them, so ranks and ties hold only within a judge."
-    headings |= {"score": "Score", "domain_mean": "Mean of domains", **_RANKS, "rerun_error": "Rerun error"}
+    data = board.join(pd.concat(parts, axis=1)).rename_axis("generator").reset_index()
+    data["scored_by"] = data.apply(basis, axis=1, study=scores.study)
+    headings, notes = {"generator": "Generator"}, [f"Scores are by {data['scored_by'][0]}."]
+    if "group" in data and data["group"].max() > 1:
+        headings |= {"group": "Group", "scored_by": "Scored by"}
+        notes = ["Scores, ranks and ties compare only within a group, which shares its tasks and its evidence."]
+    headings |= {"score": "Score", "judge_score": "By the judge", "domain_mean": "Mean of domains", **_RANKS}
+    headings |= {"rank_apart": "Rank in its group", "rerun_error": "Rerun error"}
     headings |= {"score_sd": "SD", "tasks": "Tasks", "reports": "Reports", "unscored": "Unscored"}
     headings |= {name: heading for name, heading in _TROUBLES.items() if name in data and data[name].any()}
     if not brief:
@@ -99,11 +101,15 @@ def generators(scores: Scores, brief: bool = False) -> Exhibit:
             if f"score_{name}_low" not in data:  # the only measure of its noise
                 headings[f"sd_{name}"] = f"SD: {name}"
         headings |= {"chars": "Characters", **_TOKENS}
-    notes = _notes(data, _GENERATOR_NOTES)
-    if "all_tasks" in data and not data["all_tasks"].all():
-        notes.append("The generators answered different tasks, so only the ties, which are paired, compare alike.")
+    if "judge_score" in data:
+        notes.append(f"Beside them are the scores by {first['graded_by']} alone.")
+    if not brief and (data["basis"] == "corrected").any():
+        notes.append("Domains and types are not corrected.")
+    caption = " ".join([*notes, *_notes(data, _GENERATOR_NOTES)])
     table = readable(data, headings | _COSTS)
-    return Exhibit("table3_generators", "Table 3. Generators", origin(scores), " ".join([grading, *notes]), data, table)
+    return Exhibit(
+        "table3_generators", "Table 3. Generators", origin(scores), caption, data.drop(columns="scored_by"), table
+    )
 
 
 def judge_against_labels(scores: Scores) -> Exhibit:
@@ -117,7 +123,7 @@ def judge_against_labels(scores: Scores) -> Exhibit:
     if (rows["metric"] == "corrected_score").any():
         caption += (
             " Where only some pairs are labelled, the corrected score adds the judge's mean error on them. "
-            f"It assumes that they were drawn at random, and needs {FEWEST_LABELS} labels on {FEWEST_TASKS} tasks."
+            f"It needs {FEWEST_LABELS} labels."
         )
     title = f"Weighted scores by the judge and by the {labeller(scores.study)} labels"
     table = readable(data, {"judge": "Judge", "generator": "Generator", **metrics})
@@ -140,8 +146,9 @@ def routing(scores: Scores, found: Routing) -> Exhibit:
     if found.recommended == "single judge":
         advice += " No combination beats it beyond chance on held-out tasks."
     caption = (
-        f"Held-out figures repeat the whole choice in {FOLDS} folds of tasks. The gain is over the best single judge, "
-        f"with its 95 % interval; a plan is recommended if p is under {ALPHA / (len(data) - 1):g}."
+        f"Held-out figures repeat the whole choice in {FOLDS} folds of tasks. "
+        "The gain is over the single judge that is chosen in the same way, "
+        f"with its 95 % interval; a plan must beat that and the best judge at p < {ALPHA / (len(data) - 1):g}."
     )
     table = readable(data, headings)
     return Exhibit("routing", "Routing and voting", origin(scores), caption, data, table, sentences=[advice])

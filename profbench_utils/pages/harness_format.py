@@ -35,9 +35,10 @@ def _judge_score(study: Study, table: pd.DataFrame, records: pd.DataFrame) -> Fi
 def _generator_score(study: Study, records: pd.DataFrame) -> Figures:
     """For one generator under one judge. The harness rounds the domains, as fractions, before it averages them."""
     domains, types, whole = _slices(study, records, "score")
-    has_penalties = (study.criteria["weight"] < 0).any()  # the domains are then clipped, and must not be averaged
+    # With penalties the domains are clipped, and must not be averaged.
+    averages_domains = study.average == "domains" and not (study.criteria["weight"] < 0).any()
     domains = (domains / 100).round(3)
-    mean = domains.to_numpy().mean() if len(domains) and pd.notna(whole) and not has_penalties else whole / 100
+    mean = domains.to_numpy().mean() if len(domains) and pd.notna(whole) and averages_domains else whole / 100
     values = (100 * pd.concat([domains, pd.Series({"Overall": mean}), types / 100]).round(3)).round(1)
     reports = study.reports[study.reports["generator"].isin(records["generator"])]
     lengths = reports["response"].str.len()
@@ -51,7 +52,8 @@ def _generator_score(study: Study, records: pd.DataFrame) -> Figures:
 
 def official_scores(scores: Scores, of_generators: bool = False) -> Figures | dict[str, Figures]:
     """The judges' scores if there are labels, else the generators'. Several are keyed by name."""
-    table, records = scores.table, scores.records
+    scores.require_verdicts()
+    table, records = scores.table, scores.records[scores.records["metric"] != "rank"]
     if of_generators or table["human"].isna().all():
         graded = records[records["judge"] == scores.grader]
         found = {name: _generator_score(scores.study, own) for name, own in graded.groupby("generator")}

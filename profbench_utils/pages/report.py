@@ -10,8 +10,8 @@ from profbench_utils.display import findings, markup, plot, tables, text
 from profbench_utils.display.exhibit import Exhibit, origin
 from profbench_utils.errors import InputError, Missing
 from profbench_utils.notebook.folder import provenance
-from profbench_utils.stats.boards import report_usage
-from profbench_utils.stats.results import Scores, require_verdicts
+from profbench_utils.stats.generators import report_usage
+from profbench_utils.stats.results import Scores
 
 _PAGE = """<!doctype html>
 <html lang="en"><head><meta charset="utf-8"><meta name="viewport" content="width=device-width, initial-scale=1">
@@ -31,7 +31,7 @@ small, .missing {{ color: #555 }}
 
 
 def coverage(scores: Scores) -> Exhibit:
-    require_verdicts(scores.study, scores.table)
+    scores.require_verdicts()
     data = scores.table.groupby(["judge", "generator"]).agg(
         tasks=("task_id", "nunique"), pairs=("pair", "size"), unscored=("unscored", "sum"), labelled=("human", "count")
     )
@@ -41,7 +41,7 @@ def coverage(scores: Scores) -> Exhibit:
 
 
 def costs(scores: Scores) -> Exhibit:
-    require_verdicts(scores.study, scores.table)
+    scores.require_verdicts()
     spent = scores.records[scores.records["metric"].isin(["cost_usd", "billed_usd"])]
     judges = spent.pivot(index="judge", columns="metric", values="value")
     data = pd.concat(

@@ -3,9 +3,22 @@
 import numpy as np
 import pandas as pd
 
-from profbench_utils.stats.intervals import TASK, by_domain, by_type, estimate_by, sum_by, withhold
+from profbench_utils.stats.intervals import (
+    MAX_UNSCORED,
+    TASK,
+    Estimate,
+    by_domain,
+    by_type,
+    estimate_by,
+    jackknife,
+    sum_by,
+    withhold,
+)
+from profbench_utils.study.schema import ALL
 
 CONFUSION = ["true_yes", "false_yes", "false_no", "true_no"]
+COUNTED = [*CONFUSION, "squares"]
+GAPS = ["open_yes", "open_no", "open_both"]  # unscored, by its label; both where the label is lost too
 
 
 def confusion(verdict: pd.Series, human: pd.Series) -> dict[str, pd.Series]:
@@ -14,12 +27,68 @@ def confusion(verdict: pd.Series, human: pd.Series) -> dict[str, pd.Series]:
     return {name: cell & scored for name, cell in zip(CONFUSION, cells, strict=True)}
 
 
+def tallies(table: pd.DataFrame, keys: list[str]) -> pd.DataFrame:
+    """The labelled pairs by `keys`: the weight in each cell of CONFUSION and GAPS, and the sum of its `squares`."""
+    rows = table[table["labelled"]]
+    unscored, human, weight = rows["verdict"].isna(), rows["human"], rows["label_weight"]
+    gaps = {"open_yes": unscored & human, "open_no": unscored & ~human, "open_both": unscored & human.isna()}
+    cells = confusion(rows["verdict"], human) | gaps
+    weights = {name: weight * cell.to_numpy(bool, na_value=False) for name, cell in cells.items()}
+    return sum_by(rows, keys, **weights, squares=weight**2 * ~unscored)
+
+
+def unknown(table: pd.DataFrame, keys: list[str], column: str) -> pd.Series:
+    """Whether too many of a group's pairs lie in strata with no label. `column` is unseen or unchecked."""
+    sums = sum_by(table, keys, without=table[column], checked=table["labelled"] * table["label_weight"]).set_index(keys)
+    return sums["without"] > MAX_UNSCORED * sums.sum(axis=1)
+
+
 @np.errstate(divide="ignore", invalid="ignore")
 def macro_f1_of(counts: np.ndarray) -> np.ndarray:
     """The mean F1 of Yes and No. A class that neither side ever uses is left out, as in scikit-learn."""
     right, wrong = counts[..., [0, 3]], counts[..., 1:3].sum(-1, keepdims=True)
     used = 2 * right + wrong > 1e-9
     return 100 * np.where(used, 2 * right / (2 * right + wrong), 0).sum(-1) / used.sum(-1)
+
+
+def f1_step(totals: np.ndarray) -> np.ndarray:
+    """How far one more pair can move Macro-F1, given the totals of COUNTED."""
+    counts = totals[:4]
+    return np.abs(macro_f1_of(counts + np.eye(4) * totals[4] / counts.sum()) - macro_f1_of(counts)).max()
+
+
+def f1_estimate(tasks: pd.DataFrame) -> Estimate:
+    """From one judge's `tallies` by task."""
+    tasks = tasks[tasks["squares"] > 0]
+    return jackknife(macro_f1_of, tasks[COUNTED].to_numpy(), tasks["stratum"].to_numpy(), f1_step)
+
+
+def f1_difference(first: np.ndarray, second: np.ndarray, strata: np.ndarray) -> Estimate:
+    """Macro-F1 of one judge minus another's, from their COUNTED by task on the same pairs."""
+
+    def difference(totals: np.ndarray) -> np.ndarray:
+        return macro_f1_of(totals[..., :5]) - macro_f1_of(totals[..., 5:])
+
+    def step(totals: np.ndarray) -> np.ndarray:
+        return np.maximum(f1_step(totals[:5]), f1_step(totals[5:]))
+
+    sums, swapped = np.hstack([first, second]), np.hstack([second, first])
+    found = jackknife(difference, sums, strata, step)
+    return found.tested((found.value - difference(sums.sum(0) - sums + swapped)) / 2)
+
+
+def paired_f1(pairs: pd.DataFrame, first: pd.Series, second: pd.Series) -> Estimate:
+    """The same for two columns of verdicts, on the labelled pairs that both scored."""
+    both = pairs[first.notna() & second.notna() & pairs["human"].notna()]
+    one, other = (tallies(both.assign(verdict=verdict[both.index]), TASK) for verdict in (first, second))
+    return f1_difference(one[COUNTED].to_numpy(), other[COUNTED].to_numpy(), one["stratum"].to_numpy())
+
+
+def verdicts_by_pair(table: pd.DataFrame, column: str = "verdict") -> tuple[pd.DataFrame, pd.DataFrame]:
+    """The labelled pairs, and a column of theirs for each judge."""
+    rows = table[table["human"].notna()]
+    wide = rows.astype({"judge": "str"}).pivot(index="pair", columns="judge", values=column)
+    return rows.drop_duplicates("pair").set_index("pair").loc[wide.index], wide
 
 
 def _range(counts: np.ndarray, open_yes: float, open_no: float, open_both: float) -> tuple[float, float]:
@@ -31,20 +100,18 @@ def _range(counts: np.ndarray, open_yes: float, open_no: float, open_both: float
     return macro_f1_of(all_wrong).min(), macro_f1_of(all_right).max()
 
 
-def macro_f1(table: pd.DataFrame) -> pd.DataFrame:
+def macro_f1(table: pd.DataFrame, slices: bool = True) -> pd.DataFrame:
     """Each judge's Macro-F1 by slice, with its interval and its range over the unscored pairs."""
-    rows = table[table["labelled"]]
-    unscored, human = rows["verdict"].isna(), rows["human"]
-    gaps = {"open_yes": unscored & human, "open_no": unscored & ~human, "open_both": unscored & human.isna()}
-    cells = confusion(rows["verdict"], human) | gaps
-    sums = sum_by(rows, ["judge", *TASK, "criterion_type"], **cells)
-    by_task = sums.groupby(["judge", *TASK], as_index=False)[list(cells)].sum()
-    sums = pd.concat([by_domain(by_task), by_type(sums, ["judge", *TASK])], ignore_index=True)
-    totals = sums.groupby(["judge", "slice"])[list(cells)].sum()
+    sums = tallies(table, ["judge", *TASK, "criterion_type"])
+    by_task = sums.drop(columns="criterion_type").groupby(["judge", *TASK], as_index=False).sum()
+    parts = [by_domain(by_task), by_type(sums, ["judge", *TASK])] if slices else [by_task.assign(slice=ALL)]
+    sums = pd.concat(parts, ignore_index=True)
+    totals = sums.groupby(["judge", "slice"])[[*CONFUSION, *GAPS]].sum()
     worst, best = np.reshape([_range(own[:4], *own[4:]) for own in totals.to_numpy()], (-1, 2)).T
-    estimates = estimate_by(sums, ["judge", "slice"], CONFUSION, macro_f1_of).reindex(totals.index)
-    share = totals[list(gaps)].sum(axis=1) / totals.sum(axis=1)
-    return withhold(estimates, share).assign(worst=worst, best=best).reset_index()
+    estimates = estimate_by(sums, ["judge", "slice"], COUNTED, macro_f1_of, f1_step).reindex(totals.index)
+    estimates = withhold(estimates, totals[GAPS].sum(axis=1) / totals.sum(axis=1)).assign(worst=worst, best=best)
+    blind = unknown(table, ["judge"], "unseen").reindex(estimates.index, level="judge")
+    return estimates.mask(blind, axis=0).reset_index()
 
 
 def usage(table: pd.DataFrame) -> pd.DataFrame:

@@ -76,7 +76,7 @@ class Design:
     @classmethod
     def of(cls, rows: pd.DataFrame) -> "Design":
         tasks = rows.drop_duplicates("task_id").sort_values("task_id")
-        weights = domain_weights(tasks, []).to_numpy()
+        weights = domain_weights(tasks.assign(stratum=tasks.get("stratum", tasks["domain"]))).to_numpy()
         return cls(pd.Index(tasks["task_id"]), (weights / weights.sum()) ** 2, tasks["cost"].to_numpy())
 
     def sd(self, variances: np.ndarray, samples: np.ndarray) -> float:

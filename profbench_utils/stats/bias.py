@@ -1,4 +1,4 @@
-"""A judge's bias toward each generator, the Bias-Index, and whether chance explains it."""
+"""A judge's bias toward each generator, the Bias-Index, whether chance explains it, and whether it is favouritism."""
 
 from collections import defaultdict
 
@@ -7,8 +7,18 @@ import pandas as pd
 from scipy.sparse import csr_array
 from scipy.special import stdtrit
 
-from profbench_utils.stats.agreement import CONFUSION, confusion, macro_f1_of
-from profbench_utils.stats.intervals import ALPHA, TASK, deviations, estimate_by, ratio, sum_by, withhold
+from profbench_utils.stats.agreement import CONFUSION, GAPS, macro_f1_of, tallies, unknown
+from profbench_utils.stats.intervals import (
+    ALPHA,
+    TASK,
+    UNSEEN,
+    deviations,
+    estimate_by,
+    mean_over_tasks,
+    ratio,
+    ratio_step,
+    withhold,
+)
 from profbench_utils.study.schema import REPORT
 
 SHUFFLES = 10_000
@@ -16,23 +26,24 @@ _SHUFFLED_REPORTS = 100_000_000  # beyond 10,000 reports, fewer shuffles keep th
 
 
 def _errors(table: pd.DataFrame, keys: list[str]) -> pd.DataFrame:
-    rows = table[table["labelled"]]
-    sums = sum_by(rows, keys, **confusion(rows["verdict"], rows["human"]), unscored=rows["verdict"].isna())
-    return sums.assign(error=sums["false_yes"] - sums["false_no"], scored=sums[CONFUSION].sum(axis=1))
+    sums = tallies(table, keys)
+    error = sums["false_yes"] - sums["false_no"]
+    return sums.assign(error=error, scored=sums[CONFUSION].sum(axis=1), unscored=sums[GAPS].sum(axis=1))
 
 
-def _unscored_share(sums: pd.DataFrame, keys: list[str]) -> pd.Series:
+def _lacking(table: pd.DataFrame, sums: pd.DataFrame, keys: list[str]) -> pd.Series:
+    """The share of each group's labelled pairs that is unscored, or all of it if its labels miss a stratum."""
     totals = sums.groupby(keys)[["unscored", "scored"]].sum()
-    return totals["unscored"] / totals.sum(axis=1)
+    blind = unknown(table, ["judge", "generator"], "unchecked").groupby(keys).any()
+    return (totals["unscored"] / totals.sum(axis=1)).mask(blind.reindex(totals.index), 1)
 
 
 def bias(table: pd.DataFrame) -> pd.DataFrame:
     """The mean of verdict minus label, for each judge and generator."""
     keys = ["judge", "generator"]
     sums = _errors(table, [*keys, *TASK])
-    return withhold(
-        estimate_by(sums, keys, ["error", "scored"], ratio, -100), _unscored_share(sums, keys)
-    ).reset_index()
+    estimates = estimate_by(sums, keys, ["error", "scored", "squares"], ratio, ratio_step, -100)
+    return withhold(estimates, _lacking(table, sums, keys)).reset_index()
 
 
 def bias_index(table: pd.DataFrame) -> pd.DataFrame:
@@ -40,7 +51,31 @@ def bias_index(table: pd.DataFrame) -> pd.DataFrame:
     sums = _errors(table, ["judge", "generator", *TASK])
     rows = [(judge, *row) for judge, own in sums.groupby("judge") for row in _extremes(own[own["scored"] > 0])]
     estimates = pd.DataFrame(rows, columns=["judge", "metric", "value", "low", "high"]).set_index("judge")
-    return withhold(estimates, _unscored_share(sums, ["judge"])).reset_index()
+    return withhold(estimates, _lacking(table, sums, ["judge"])).reset_index()
+
+
+def _cube(sums: pd.DataFrame, columns: list[str]) -> tuple[np.ndarray, np.ndarray]:
+    """One judge's sums as tasks × columns × generators, and each task's stratum."""
+    task, generator = (pd.factorize(sums[key])[0] for key in ["task_id", "generator"])
+    cube = np.zeros((task.max() + 1, len(columns), generator.max() + 1))
+    cube[task, :, generator] = sums[columns].to_numpy()
+    return cube, sums["stratum"].to_numpy()[np.unique(task, return_index=True)[1]]
+
+
+def favouritism(table: pd.DataFrame) -> pd.Series:
+    """For each judge, p that it says Yes equally often to every generator, among pairs with the same task and label.
+
+    A judge that errs evenly has a Bias-Index too, since weak generators have more pairs to pass wrongly.
+    """
+    found = {}
+    for judge, own in _errors(table, ["judge", "generator", *TASK]).groupby("judge"):
+        cube, _ = _cube(own, CONFUSION)
+        yes, pairs = cube[:, :2], cube[:, :2] + cube[:, 2:]  # tasks × label × generators
+        expected = pairs * yes.sum(2, keepdims=True) / pairs.sum(2, keepdims=True).clip(1e-9)
+        parts = (yes - expected).sum(1)  # as in Mantel and Haenszel's test, with a stratum for each task and label
+        tests = [mean_over_tasks(pd.Series(part), pd.Series(0, range(len(cube)))).p for part in parts.T]
+        found[judge] = min(1, min(tests) * (1 if len(tests) == 2 else len(tests)))
+    return pd.Series(found, dtype=float)
 
 
 @np.errstate(divide="ignore", invalid="ignore")
@@ -49,16 +84,17 @@ def _extremes(sums: pd.DataFrame) -> list[tuple]:
     count = sums["generator"].nunique()
     if count < 2:
         return [(metric, np.nan, np.nan, np.nan) for metric in ("bias_index", "overall")]
-    wide = sums.set_index([*TASK, "generator"])[["error", "scored", *CONFUSION]].unstack(fill_value=0)
+    cube, strata = _cube(sums, ["error", "scored", "squares", *CONFUSION])
+    by_task = cube.reshape(len(cube), -1)
 
     def parts(totals: np.ndarray) -> np.ndarray:
-        cube = totals.reshape(*totals.shape[:-1], 6, count)
-        f1 = macro_f1_of(cube[..., 2:, :].sum(-1))
-        return np.concatenate([100 * cube[..., 0, :] / cube[..., 1, :], f1[..., None]], axis=-1)
+        own = totals.reshape(*totals.shape[:-1], -1, count).swapaxes(-1, -2)
+        return np.concatenate([ratio(own), macro_f1_of(own[..., 3:].sum(-2))[..., None]], axis=-1)
 
-    values = parts(wide.to_numpy().sum(0))
-    pieces, strata = deviations(parts, wide.to_numpy(), pd.factorize(wide.index.get_level_values("domain"))[0])
-    covariance, answered = pieces.T @ pieces, (wide["scored"] > 0).sum().to_numpy()
+    values = parts(by_task.sum(0))
+    pieces, strata = deviations(parts, by_task, strata)
+    steps = np.append(ratio_step(cube.sum(0).T), 0)
+    covariance, answered = pieces.T @ pieces + np.diag(UNSEEN * steps**2), (cube[:, 1] > 0).sum(0)
     one, other = np.nonzero(~np.eye(count, dtype=bool))
     df = (np.minimum(answered[one], answered[other]) - strata.max() - 1).clip(1)
     gaps = values[one] - values[other]

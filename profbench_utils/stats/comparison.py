@@ -1,81 +1,84 @@
-"""Paired differences between two judges or two generators, and who cannot be told from the best."""
+"""One judge against another, or one generator against another, paired by task."""
 
-from collections.abc import Callable
-
-import numpy as np
 import pandas as pd
 
-from profbench_utils.stats.agreement import confusion, macro_f1, macro_f1_of
-from profbench_utils.stats.intervals import ALPHA, MAX_UNSCORED, TASK, Estimate, jackknife, ratio, sum_by
-from profbench_utils.stats.scores import domain_weights, task_scores
-from profbench_utils.study.schema import ALL
+from profbench_utils.errors import InputError
+from profbench_utils.stats.agreement import paired_f1, unknown, verdicts_by_pair
+from profbench_utils.stats.evidence import Evidence
+from profbench_utils.stats.generators import best_evidence, groups
+from profbench_utils.stats.intervals import ALPHA, FEWEST_TASKS, MAX_UNSCORED, Estimate
+from profbench_utils.stats.results import HUMAN, Verdicts
+from profbench_utils.study.schema import Record, split_types
 
-Difference = Callable[[str, str], Estimate]
-
-
-def f1_difference(pairs: pd.DataFrame, first: pd.Series, second: pd.Series) -> Estimate:
-    """Macro-F1 of one column of verdicts minus another's, on the labelled pairs that both scored."""
-    both = first.notna() & second.notna() & pairs["human"].notna()
-    counts = {
-        f"{name} {side}": cell[both]
-        for side, verdict in enumerate([first, second])
-        for name, cell in confusion(verdict, pairs["human"]).items()
-    }
-    sums = sum_by(pairs[both], TASK, **counts)
-
-    def difference(totals: np.ndarray) -> np.ndarray:
-        return macro_f1_of(totals[..., :4]) - macro_f1_of(totals[..., 4:])
-
-    return jackknife(difference, sums[list(counts)].to_numpy(), sums["domain"].to_numpy())
+NO_TYPE = "no type"
 
 
-def verdicts_by_pair(table: pd.DataFrame, column: str = "verdict") -> tuple[pd.DataFrame, pd.DataFrame]:
-    """The labelled pairs, and a column of theirs for each judge."""
-    rows = table[table["human"].notna()]
-    wide = rows.astype({"judge": "str"}).pivot(index="pair", columns="judge", values=column)
-    return rows.drop_duplicates("pair").set_index("pair").loc[wide.index], wide
+def _require_scored(rows: pd.DataFrame, role: str, names: list[str]) -> None:
+    for name in names:
+        if not (rows.loc[rows[role] == name, "verdict"].isna().astype(float).mean() <= MAX_UNSCORED):
+            raise InputError(
+                f"Over {MAX_UNSCORED:.0%} of the pairs of {name} are unscored, so there is no sound difference. "
+                "Run `profbench judge` on them, or count them as No with --unscored no."
+            )
 
 
-def judge_differences(table: pd.DataFrame) -> Difference:
-    pairs, verdicts = verdicts_by_pair(table)
-    return lambda first, second: f1_difference(pairs, verdicts[first], verdicts[second])
+def _result(first: str, second: str, gap: Estimate, rivals: int, room: float = 0, **about: object) -> pd.Series:
+    """`ahead` names the one that leads beyond chance and beyond what the judge's bias could explain."""
+    if not gap.tasks:
+        raise InputError(f"{first} and {second} have no scored task in common.")
+    low, high = gap.bounds
+    is_clear = gap.p < ALPHA and gap.tasks >= FEWEST_TASKS and abs(gap.value) > room
+    ahead = (first if gap.value > 0 else second) if is_clear else None
+    numbers = {"difference": gap.value, "low": low, "high": high, "p": gap.p, "tasks": gap.tasks}
+    return pd.Series(numbers | {"ahead": ahead, "rivals": rivals} | about, name=f"{first} − {second}")
 
 
-def generator_differences(table: pd.DataFrame) -> Difference:
-    """For one judge's table: differences in score, on the tasks that both generators answered."""
-    scores = task_scores(table).pivot(index=TASK, columns="generator", values="score")
-
-    def difference(first: str, second: str) -> Estimate:
-        tasks = (scores[first] - scores[second]).dropna().reset_index(name="gap")
-        weight = domain_weights(tasks, [])
-        return jackknife(ratio, np.column_stack([weight * tasks["gap"] / 100, weight]), tasks["domain"].to_numpy())
-
-    return difference
-
-
-def tied_with_best(values: pd.Series, difference: Difference) -> pd.Series:
-    """False where the highest value is ahead beyond chance, after Bonferroni's correction.
-
-    The true best is then marked at least 95 % of the time (Gupta's subset selection). A missing value gets no mark,
-    and neither does one that shares no task with the highest.
-    """
-    ranked = values.dropna()
-    gaps = {name: difference(ranked.idxmax(), name) for name in ranked.index}
-    level = ALPHA / max(1, len(ranked) - 1)
-    marks = {name: not (gap.value > 0 and gap.p < level) for name, gap in gaps.items() if gap.tasks}
-    return pd.Series(marks, dtype="boolean").reindex(values.index)
+def of_judges(verdicts: Verdicts, first: str, second: str) -> pd.Series:
+    labelled = verdicts.labelled()
+    rows = labelled[labelled["judge"].isin([first, second])]
+    _require_scored(rows, "judge", [first, second])
+    if unknown(verdicts.table, ["judge"], "unseen")[[first, second]].any():
+        raise InputError("Some kinds of pair have no label, so Macro-F1 is unknown. `profbench sheet` draws from all.")
+    pairs, said = verdicts_by_pair(rows)
+    gap = paired_f1(pairs, said[first], said[second])
+    return _result(first, second, gap, labelled["judge"].nunique(), metric="macro_f1")
 
 
-def grading_order(table: pd.DataFrame) -> list[str]:
-    """Judges as graders, best first.
+def shared_evidence(verdicts: Verdicts, first: str, second: str) -> tuple[Evidence, list[str]]:
+    """That of the leaderboard that has them both, with its rows; or else the best that the two share."""
+    both = {first, second}
+    for evidence, names in groups(verdicts):
+        if both <= set(names):
+            return evidence, names
+    on_their_own = best_evidence(verdicts, both)
+    if on_their_own and both <= set(on_their_own.tasks):
+        return on_their_own, list(both)
+    if verdicts.by == HUMAN:
+        raise InputError(f"The labels do not cover both {first} and {second}; `profbench sheet` draws pairs to label.")
+    verdicts.require_verdicts()
+    raise InputError(f"No one judge has graded both {first} and {second}; `profbench judge` can.")
 
-    Those not clearly behind in Macro-F1 come first, by their verdicts on unlabelled pairs, on all pairs, then Macro-F1.
-    """
-    given = pd.DataFrame({"unlabelled": table["verdict"].mask(table["labelled"]), "all": table["verdict"]})
-    counts = given.groupby(table["judge"].astype("str")).count().astype(float)
-    scored, merits = counts["all"], counts.clip(upper=(1 - MAX_UNSCORED) * counts.max(), axis=1).assign(f1=0)
-    merits.insert(0, "level", True)
-    if len(scored) > 1 and table["human"].notna().any():
-        f1 = macro_f1(table).query(f"slice == {ALL!r}").set_index("judge")["value"].reindex(scored.index)
-        merits = merits.assign(f1=f1, level=tied_with_best(f1, judge_differences(table)).fillna(True) & (scored > 0))
-    return list(merits.sort_values(list(merits), ascending=False, kind="stable").index)
+
+def of_generators(verdicts: Verdicts, first: str, second: str) -> pd.Series:
+    evidence, rivals = shared_evidence(verdicts, first, second)
+    if evidence.basis == "judge":
+        _require_scored(evidence.rows, "generator", [first, second])
+    gap = evidence.difference(first, second)
+    about = {"metric": "score", "basis": evidence.basis, "judge": evidence.judge, "bias_room": evidence.room}
+    parts = _parts(evidence.pair_gaps(first, second)) if gap.tasks else []
+    return _result(first, second, gap, len(rivals), evidence.room, **about, parts=parts)
+
+
+def _parts(gaps: pd.DataFrame) -> list[Record]:
+    """The gap by domain, by type and by task, largest first. A criterion of several types is shared among them."""
+    types = gaps["criterion_type"].map(lambda cell: split_types(cell) or [NO_TYPE])
+    typed = gaps.assign(criterion_type=types, points=gaps["points"] / types.map(len)).explode("criterion_type")
+    found = []
+    for by, rows, column in [
+        ("domain", gaps, "domain"),
+        ("criterion_type", typed, "criterion_type"),
+        ("task", gaps, "task_id"),
+    ]:
+        points = rows.groupby(column)["points"].sum().sort_values(ascending=False, kind="stable")
+        found += [{"by": by, "name": name, "points": float(own)} for name, own in points.items()]
+    return found

@@ -3,9 +3,10 @@
 import pandas as pd
 
 from profbench_utils.stats.agreement import macro_f1, usage
-from profbench_utils.stats.bias import bias, bias_index, bias_test
-from profbench_utils.stats.scores import GRADED, generator_scores, human_scores
-from profbench_utils.study.schema import ALL
+from profbench_utils.stats.bias import bias, bias_index, bias_test, favouritism
+from profbench_utils.stats.evidence import label_scores
+from profbench_utils.stats.scores import GRADED, generator_scores
+from profbench_utils.study.schema import ALL, Study
 
 KEYS = ["judge", "generator", "slice", "metric"]
 NUMBERS = ["value", "low", "high", "worst", "best"]
@@ -18,24 +19,28 @@ def as_records(parts: list[pd.DataFrame]) -> pd.DataFrame:
     return records.sort_values(GRADED, kind="stable", na_position="first", ignore_index=True)
 
 
-def score_records(table: pd.DataFrame, seed: int = 0) -> pd.DataFrame:
+def score_records(table: pd.DataFrame, study: Study, seed: int = 0) -> pd.DataFrame:
     """A row per judge, generator, slice and metric."""
     if table.empty:
         return as_records([])
     gaps = table["unscored"].groupby(table["judge"].astype("str"))
     counts = pd.DataFrame({"scored": gaps.size() - gaps.sum(), "unscored": gaps.sum()})
     of_judges = [counts, usage(table.assign(verdict=table["verdict"].mask(table["unscored"])))]
-    parts = []
+    parts, favours = [], pd.Series(dtype=float)
     if table["human"].notna().any():
         index = bias_index(table)
         parts += [macro_f1(table).assign(metric="macro_f1"), index, bias(table).assign(metric="bias")]
-        parts.append(human_scores(table))
+        parts.append(label_scores(table[table["whole"]]))
         shown = index.dropna(subset="value")["judge"].unique()
-        of_judges.append(bias_test(table[table["judge"].isin(shown)], seed).reindex(index["judge"].unique()))
+        tested = table[table["judge"].isin(shown)]
+        of_judges.append(bias_test(tested, seed).reindex(index["judge"].unique()))
+        favours = favouritism(tested)
+    of_judges.append(favours.reindex(counts.index).to_frame("favouritism_p"))
     parts += [frame.rename_axis("judge").reset_index().melt("judge", var_name="metric") for frame in of_judges]
-    scores = generator_scores(table)
-    parts.append(scores.assign(metric="score"))
-    parts.append(scores.drop(columns="value").melt([*GRADED, "slice"], ["score_sd", "rerun_error"], "metric"))
+    if table["whole"].any():
+        scores = generator_scores(table[table["whole"]], study)
+        parts.append(scores.assign(metric="score"))
+        parts.append(scores.drop(columns="value").melt([*GRADED, "slice"], ["score_sd", "rerun_error"], "metric"))
     return as_records(parts)
 
 

@@ -7,8 +7,7 @@ import numpy as np
 import pandas as pd
 
 from profbench_utils.errors import InputError, Missing, log, some
-from profbench_utils.stats.agreement import macro_f1_of
-from profbench_utils.stats.comparison import f1_difference, verdicts_by_pair
+from profbench_utils.stats.agreement import macro_f1_of, paired_f1, verdicts_by_pair
 from profbench_utils.stats.intervals import ALPHA, MAX_UNSCORED
 from profbench_utils.stats.solvers import undominated
 from profbench_utils.study.plans import Plan, Route
@@ -36,12 +35,14 @@ class _Evidence:
     cells: pd.MultiIndex  # (domain, criterion type)
     cell: np.ndarray
     human: np.ndarray
+    weights: np.ndarray
     verdicts: np.ndarray  # pairs × judges
     costs: np.ndarray
 
     def counts(self, verdicts: np.ndarray, rows: np.ndarray) -> np.ndarray:
         yes, human = verdicts[rows], self.human[rows].reshape(-1, *[1] * (verdicts.ndim - 1))
-        return np.stack([(yes & human), (yes & ~human), (~yes & human), (~yes & ~human)], axis=-1).sum(0)
+        cells = np.stack([(yes & human), (yes & ~human), (~yes & human), (~yes & ~human)], axis=-1)
+        return np.tensordot(self.weights[rows], cells, 1)
 
     def run(self, kind: str, chosen: np.ndarray) -> tuple[np.ndarray, float]:
         """The verdicts and the cost of voters, or of a judge for each cell."""
@@ -111,7 +112,8 @@ def _evidence(table: pd.DataFrame, max_cost: float | None) -> tuple[pd.DataFrame
     human = pairs["human"].to_numpy(bool)
     given = np.where(verdicts.isna(), ~human[:, None], verdicts.fillna(False).to_numpy(bool))  # unscored is wrong
     cell, cells = pd.MultiIndex.from_frame(pairs[["domain", "criterion_type"]].astype("str")).factorize(sort=True)
-    return pairs, _Evidence(list(verdicts.columns), cells, cell, human, given, costs.to_numpy())
+    weights = pairs["label_weight"].to_numpy()
+    return pairs, _Evidence(list(verdicts.columns), cells, cell, human, weights, given, costs.to_numpy())
 
 
 def best_routing(table: pd.DataFrame, max_cost: float | None = None, seed: int = 0) -> Routing:
@@ -131,15 +133,19 @@ def best_routing(table: pd.DataFrame, max_cost: float | None = None, seed: int =
         for kind in chosen:
             fallback = kind if kind in found else "single judge"
             unseen[kind][fold == number] = evidence.run(fallback, found[fallback])[0][fold == number]
+    held_out = {kind: pd.Series(verdicts, pairs.index) for kind, verdicts in unseen.items()}
     best_single = pd.Series(evidence.run("single judge", chosen["single judge"])[0], pairs.index)
-    rows = {}
+    rows, winners = {}, []
     for kind, choice in chosen.items():
         verdicts, cost = evidence.run(kind, choice)
-        f1 = [float(macro_f1_of(evidence.counts(given, everything))) for given in (verdicts, unseen[kind])]
-        gain = f1_difference(pairs, pd.Series(unseen[kind], pairs.index), best_single)
-        rows[kind] = [*f1, cost, *([np.nan] * 4 if kind == "single judge" else [gain.value, *gain.bounds, gain.p])]
-    columns = ["in_sample", "held_out", "cost_usd", "gain", "low", "high", "p"]
-    candidates = pd.DataFrame.from_dict(rows, orient="index", columns=columns)
-    winners = candidates[(candidates["gain"] > 0) & (candidates["p"] < ALPHA / (len(candidates) - 1))]
+        in_sample, out_of_sample = (macro_f1_of(evidence.counts(own, everything)) for own in (verdicts, unseen[kind]))
+        rows[kind] = {"in_sample": float(in_sample), "held_out": float(out_of_sample), "cost_usd": cost}
+        if kind != "single judge":
+            # The folds may have been unlucky in their single judges, so a plan must also beat the one to be used.
+            gain, over_best = (paired_f1(pairs, held_out[kind], one) for one in (held_out["single judge"], best_single))
+            rows[kind] |= dict(zip(["gain", "low", "high", "p"], [gain.value, *gain.bounds, gain.p], strict=True))
+            if all(own.value > 0 and own.p < ALPHA / (len(chosen) - 1) for own in (gain, over_best)):
+                winners.append(kind)
+    candidates = pd.DataFrame.from_dict(rows, orient="index")
     plans = {kind: evidence.plan(kind, choice) for kind, choice in chosen.items()}
-    return Routing(candidates, plans, winners["held_out"].idxmax() if len(winners) else "single judge")
+    return Routing(candidates, plans, candidates["held_out"][winners].idxmax() if winners else "single judge")

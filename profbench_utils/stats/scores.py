@@ -1,24 +1,22 @@
 """Weighted report scores, averaged over samples, then tasks, then domains."""
 
-from dataclasses import replace
+from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
 
 from profbench_utils.stats.intervals import (
-    MAX_UNSCORED,
     TASK,
     by_domain,
     by_type,
     estimate_by,
-    jackknife,
     ratio,
+    ratio_step,
     sum_by,
     withhold,
 )
-from profbench_utils.study.schema import ALL
+from profbench_utils.study.schema import Study
 
-FEWEST_LABELS, FEWEST_TASKS = 40, 5  # for a corrected score
 GRADED = ["judge", "generator"]
 _REPORT = [*GRADED, *TASK, "sample"]
 _SLICE = [*GRADED, "slice"]
@@ -27,7 +25,7 @@ _SLICE = [*GRADED, "slice"]
 def _shares(table: pd.DataFrame, keys: list[str], weight: pd.Series, yes: pd.Series) -> pd.DataFrame:
     """What a share needs. A criterion of negative weight subtracts when met, and adds nothing to the total."""
     unscored, gain = yes.isna(), weight.clip(lower=0)
-    earned = weight * yes.fillna(False)
+    earned = weight * yes.astype(float).fillna(0)
     return sum_by(
         table,
         keys,
@@ -36,15 +34,18 @@ def _shares(table: pd.DataFrame, keys: list[str], weight: pd.Series, yes: pd.Ser
         total=gain,
         least=earned + weight.clip(upper=0) * unscored,
         most=earned + gain * unscored,
+        squares=weight**2,
         unscored=unscored,
         pairs=pd.Series(1, table.index),
     )
 
 
 def _scored(sums: pd.DataFrame) -> pd.DataFrame:
+    sums = sums[sums["total"] > 0]  # a type that holds only penalties has no score
     worst, best = 100 * sums["least"] / sums["total"], 100 * sums["most"] / sums["total"]
     score = (100 * sums["earned"] / sums["offered"].where(sums["offered"] > 0)).clip(worst, best)
-    return sums.assign(score=score.mask(sums["unscored"] == 0, worst), worst=worst, best=best)
+    score = score.mask(sums["unscored"] == 0, worst)
+    return sums.assign(score=score, worst=worst, best=best, squares=sums["squares"] / sums["total"] ** 2)
 
 
 def report_scores(table: pd.DataFrame) -> pd.DataFrame:
@@ -52,28 +53,31 @@ def report_scores(table: pd.DataFrame) -> pd.DataFrame:
     return _scored(_shares(table, _REPORT, table["weight"], table["verdict"]))
 
 
-def domain_weights(tasks: pd.DataFrame, keys: list[str]) -> pd.Series:
-    """Weights for a row per task, under which every domain counts the same."""
-    return 1 / tasks.groupby([*keys, "domain"])["task_id"].transform("size")
+def domain_weights(tasks: pd.DataFrame, keys: Sequence[str] = ()) -> pd.Series:
+    """Weights for a row per task, under which every stratum counts the same: each domain, or else all tasks as one."""
+    return 1 / tasks.groupby([*keys, "stratum"])["stratum"].transform("size")
 
 
-def task_scores(table: pd.DataFrame) -> pd.DataFrame:
-    """The mean over each task's samples."""
-    return report_scores(table).groupby([*GRADED, *TASK], as_index=False)["score"].mean().dropna()
-
-
-def generator_scores(table: pd.DataFrame) -> pd.DataFrame:
+def generator_scores(table: pd.DataFrame, study: Study) -> pd.DataFrame:
     """Scores by slice, with the interval over tasks, `score_sd` of one repeat and the score's `rerun_error`.
 
-    A criterion type's score is the unweighted share of its verdicts that favour the report.
+    A criterion type's score is the unweighted share of its verdicts that favour the report. HealthBench, whose tasks
+    are conversations, has its own rule: the score as if the type's criteria were the whole rubric.
     """
-    favourable = table["verdict"] ^ (table["weight"] < 0)
-    typed = _shares(table, [*_REPORT, "criterion_type"], pd.Series(1.0, table.index), favourable)
-    parts = [by_domain(report_scores(table)).assign(pooled=False), _scored(by_type(typed, _REPORT)).assign(pooled=True)]
+    verdict, keys = table["verdict"].astype(float), [*_REPORT, "criterion_type"]
+    pooled = bool(study.tasks["messages"].isna().all())
+    if pooled:
+        typed = _shares(table, keys, pd.Series(1.0, table.index), verdict.mask(table["weight"] < 0, 1 - verdict))
+    else:
+        typed = _shares(table, keys, table["weight"], verdict)
+    parts = [
+        by_domain(report_scores(table)).assign(pooled=False),
+        _scored(by_type(typed, _REPORT)).assign(pooled=pooled),
+    ]
     reports = pd.concat(parts, ignore_index=True)
     counts = reports.groupby(_SLICE)[["unscored", "pairs"]].sum()
     tasks = _tasks(reports, "score", "offered")
-    estimates = estimate_by(tasks, _SLICE, ["weighted", "weight"], ratio).reindex(counts.index)
+    estimates = estimate_by(tasks, _SLICE, ["weighted", "weight", "squares"], ratio, ratio_step).reindex(counts.index)
     estimates = withhold(estimates, counts["unscored"] / counts["pairs"])
     for bound in ["worst", "best"]:
         totals = _tasks(reports, bound, "total").groupby(_SLICE)[["weighted", "weight"]].sum()
@@ -88,10 +92,15 @@ def _tasks(reports: pd.DataFrame, column: str, size: str) -> pd.DataFrame:
     counted = rows[size].where(rows["pooled"], 1)
     rows = rows.assign(counted=counted, summed=counted * rows[column])
     tasks = rows.groupby([*_SLICE, *TASK, "pooled"], as_index=False).agg(
-        counted=("counted", "sum"), summed=("summed", "sum"), samples=(column, "size"), variance=(column, "var")
+        counted=("counted", "sum"),
+        summed=("summed", "sum"),
+        squares=("squares", "mean"),
+        samples=(column, "size"),
+        variance=(column, "var"),
     )
     weight = tasks["counted"].where(tasks["pooled"], domain_weights(tasks, _SLICE))
-    return tasks.assign(weight=weight, weighted=weight * tasks["summed"] / tasks["counted"] / 100)
+    weighted = weight * tasks["summed"] / tasks["counted"] / 100
+    return tasks.assign(weight=weight, weighted=weighted, squares=weight**2 * tasks["squares"] / tasks["samples"])
 
 
 def _rerun_noise(reports: pd.DataFrame, tasks: pd.DataFrame) -> pd.DataFrame:
@@ -109,47 +118,3 @@ def _rerun_noise(reports: pd.DataFrame, tasks: pd.DataFrame) -> pd.DataFrame:
     across_repeats = rows.groupby([*_SLICE, "repeat"])["part"].sum().groupby(_SLICE).std()
     whole_repeats = tasks.groupby(_SLICE)["samples"].nunique() == 1
     return noise.assign(score_sd=across_repeats.where(whole_repeats, noise["score_sd"]))
-
-
-def _corrected(totals: np.ndarray) -> np.ndarray:
-    judged, weight, mass, gap, labelled_mass = np.moveaxis(totals, -1, 0)
-    return 100 * (judged + gap * mass / labelled_mass) / weight
-
-
-def human_scores(table: pd.DataFrame) -> pd.DataFrame:
-    """`human_score` for a generator whose every pair is labelled, and `corrected_score` where only some are.
-
-    The correction adds the judge's mean error on the labelled pairs to its score on all of them
-    (prediction-powered inference: Angelopoulos et al., Science 2023). The labelled pairs must be a random part.
-    """
-    label = table["human"].astype(float).mask(table["tied"], 0.5)  # dropping ties would leave only the easy pairs
-    labelled = label.notna()
-    rows = table[labelled.groupby([table["judge"], table["generator"]]).transform("any")]
-    reports = rows.assign(gain=rows["weight"].clip(lower=0)).groupby([*GRADED, "task_id", "sample"])["gain"]
-    samples = rows.groupby([*GRADED, "task_id"])["sample"].transform("nunique")
-    share = rows["weight"] / reports.transform("sum") / samples
-    # Any stand-in for an unscored verdict is corrected like the judge's other errors.
-    verdict = rows["verdict"].fillna(False).astype(float)
-    gap = share * (label - verdict)
-    columns = {"judged": share * verdict, "mass": share.abs(), "gap": gap, "labelled": share.abs() * labelled}
-    counts = {"labels": labelled, "open": ~labelled & ~rows["labelled"], "lost": ~labelled & rows["labelled"]}
-    tasks = sum_by(rows, [*GRADED, *TASK], **columns, **counts)
-    tasks["weight"] = domain_weights(tasks, GRADED)
-    tasks[list(columns)] = tasks[list(columns)].mul(tasks["weight"], axis=0)
-    found = []
-    for key, own in tasks.groupby(GRADED):
-        sums = own[["judged", "weight", "mass", "gap", "labelled"]].to_numpy()
-        estimate, partial = jackknife(_corrected, sums, own["domain"].to_numpy()), own["open"].any()
-        if partial:  # the correction is only as sure as the tasks that have labels make it
-            estimate = replace(estimate, df=min(estimate.df, (own["labels"] > 0).sum() - 1))
-        is_sound = _could_be_random(own) if partial else own["lost"].sum() <= MAX_UNSCORED * own["labels"].sum()
-        numbers = np.clip([estimate.value, *estimate.bounds], 0, 100) if is_sound else [np.nan] * 3
-        found.append((*key, ALL, "corrected_score" if partial else "human_score", *numbers))
-    return pd.DataFrame(found, columns=[*_SLICE, "metric", "value", "low", "high"])
-
-
-def _could_be_random(tasks: pd.DataFrame) -> bool:
-    """Enough labels, and no domain left out that a random draw would almost surely have reached."""
-    drawn = (tasks["labels"] > 0).sum()
-    left_out = (tasks.groupby("domain")["labels"].transform("sum") == 0).mean()
-    return bool(tasks["labels"].sum() >= FEWEST_LABELS and drawn >= FEWEST_TASKS and (1 - left_out) ** drawn > 0.01)

@@ -31,7 +31,11 @@ def test_regression_and_table_6(tmp_path):
     notebook = run_on("judge_sweep", tmp_path, sheet)
     error = 100.0 * (sheet["verdict"].astype(int) - sheet["human"].astype(int))
     design = pd.get_dummies(sheet[["judge", "generator", "domain", "criterion_type"]], drop_first=True).assign(
-        one=1, own=sheet["judge"].str[:3] == sheet["generator"].str[:3], length=np.log2(sheet["response"].str.len())
+        label=sheet["human"],
+        of_gpt=sheet["human"] & (sheet["judge"] == "gpt-5"),
+        one=1,
+        own=sheet["judge"].str[:3] == sheet["generator"].str[:3],
+        length=np.log2(sheet["response"].str.len()),
     )
     expected = pd.Series(np.linalg.lstsq(design.astype(float), error)[0], design.columns)
     found = notebook["effects"].drop_duplicates("effect").set_index("effect")["value"]
@@ -41,6 +45,15 @@ def test_regression_and_table_6(tmp_path):
     claude, gpt, llama = error[sheet["judge"] == "gpt-5"].groupby(sheet["generator"]).mean()
     by_hand = [np.std([claude, gpt, llama]), abs(llama - (claude + gpt) / 2)]
     assert notebook["table6"].loc["gpt-5"].tolist() == pytest.approx(by_hand)
+
+
+def test_a_judge_that_passes_everything_shows_no_length_bias(tmp_path):
+    sheet = named(
+        ["lenient"], lambda sheet: 100 + 50 * sheet.groupby(["task_id", "generator"])["human"].transform("sum")
+    )
+    found = run_on("judge_sweep", tmp_path, sheet.assign(verdict=True))["effects"].set_index("effect")
+    assert found["value"].dropna().abs().max() < 1e-6
+    assert pd.notna(found["value"]["length"]) and not (found["p"] < 0.05).any()
 
 
 def test_one_judge_cannot_separate_its_family_from_the_generator(tmp_path):

@@ -7,8 +7,9 @@ from sklearn.metrics import f1_score
 
 from profbench_utils.stats.agreement import macro_f1
 from profbench_utils.stats.bias import bias, bias_index, bias_test
-from profbench_utils.stats.comparison import generator_differences, tied_with_best
-from profbench_utils.stats.scores import generator_scores, human_scores
+from profbench_utils.stats.evidence import Evidence, label_scores
+from profbench_utils.stats.scores import generator_scores
+from profbench_utils.study.schema import Study
 from tests.simulation import draw, tidy
 
 RUNS, TASKS, CRITERIA = 600, 40, 12
@@ -48,7 +49,7 @@ def test_bias(table, truth):
 
 
 def test_score(table, truth):
-    rows = generator_scores(table.assign(criterion_type="")).query("slice == 'All'")
+    rows = generator_scores(table.assign(criterion_type=""), Study()).query("slice == 'All'")
     assert 0.92 <= coverage("score", rows, truth["score"]) <= 0.98
 
 
@@ -62,7 +63,7 @@ def test_bias_index_and_overall_err_on_the_safe_side(table, truth):
 def test_corrected_score_covers_the_human_score(table, truth, unit):
     group = table.groupby(unit).ngroup().to_numpy()
     kept = np.random.default_rng(2).random(group.max() + 1)[group] < 0.4
-    rows = human_scores(table.assign(human=table["human"].where(kept), labelled=kept)).dropna(subset="value")
+    rows = label_scores(table.assign(human=table["human"].where(kept), labelled=kept)).dropna(subset="value")
     assert set(rows["metric"]) == {"corrected_score"}
     assert 0.92 <= coverage(f"corrected score, by {unit[-1]}", rows, truth["human"]) <= 0.98
     assert abs(rows.query("generator == 'g0002'")["value"].mean() - truth["human"][2]) < 0.5
@@ -72,7 +73,8 @@ def test_corrected_score_covers_the_human_score(table, truth, unit):
 def test_differences(table, truth):
     runs = table[table["judge"].cat.codes < 300].groupby("judge")
     rows = pd.DataFrame(
-        [generator_differences(own)("g0000", "g0001").bounds for _, own in runs], columns=["low", "high"]
+        [Evidence("judge", name, own).difference("g0000", "g0001").bounds for name, own in runs],
+        columns=["low", "high"],
     )
     assert 0.92 <= coverage("difference", rows, truth["score"][0] - truth["score"][1]) <= 0.98
 
@@ -86,9 +88,3 @@ def test_bias_test_spares_a_fair_judge_and_finds_an_unfair_one(table):
     index = bias_index(fair).query("metric == 'bias_index'").set_index("judge")["value"]
     assert ((index > found["bias_floor"] + 1e-9) == rejected).mean() > 0.99
     assert (bias_test(table[table["judge"].cat.codes < 50])["bias_p"] < 0.05).mean() > 0.8
-
-
-def test_an_equal_generator_is_rarely_marked_behind():
-    runs = tidy(draw(np.random.default_rng(4), 120, TASKS, 4)).groupby("judge")
-    marks = [tied_with_best(own.groupby("generator")["verdict"].mean(), generator_differences(own)) for _, own in runs]
-    assert np.mean(marks) >= 0.95

@@ -9,7 +9,7 @@ from scipy import stats
 from sklearn.metrics import f1_score
 
 import profbench_utils as pb
-from profbench_utils.stats.boards import pareto_frontier
+from profbench_utils.stats.generators import pareto_frontier
 from tests.samples import VERDICTS, value, write
 from tests.simulation import verdict_sheet
 
@@ -99,12 +99,14 @@ def test_a_judge_of_some_generators_is_not_ranked():
     assert board["rank"].tolist() == pytest.approx([1, np.nan], nan_ok=True)
 
 
-def test_compare_is_the_paired_t_test():
+def test_compare_is_the_paired_t_test_with_room_for_four_unseen_pairs():
     rng = np.random.default_rng(0)
     draws = {name: rng.random((15, 4)) < rate for name, rate in [("a", 0.7), ("b", 0.4)]}
     found = pb.compare(one_criterion(draws), "a", "b")
-    test = stats.ttest_rel(100 * draws["a"].mean(1), 100 * draws["b"].mean(1))
-    assert found[["low", "high", "p"]].tolist() == pytest.approx([*test.confidence_interval(), test.pvalue])
+    gaps = 100 * (draws["a"].mean(1) - draws["b"].mean(1))
+    by_t = stats.t(14, gaps.mean(), np.hypot(stats.sem(gaps), 2 * 100 / 60))
+    by_signs = stats.permutation_test([gaps], np.mean, permutation_type="samples", n_resamples=np.inf).pvalue
+    assert found[["low", "high", "p"]].tolist() == pytest.approx([*by_t.interval(0.95), max(by_signs, 2 * by_t.cdf(0))])
 
 
 def test_compare_judges():
@@ -132,6 +134,7 @@ def test_frontier():
 def test_a_judge_that_is_clearly_worse_does_not_grade_by_default():
     sheet = verdict_sheet().query("judge == 'j0000' or generator != 'g0002'")
     sheet = sheet.assign(verdict=sheet["human"].where(sheet["judge"] == "j0001", ~sheet["human"]))
+    sheet["human"] = sheet["human"].where(sheet["generator"] == "g0000")
     scores = pb.score(sheet)
     assert (
         scores.grader
@@ -146,13 +149,7 @@ def test_a_judge_that_is_clearly_worse_does_not_grade_by_default():
         "g0001": "j0001",
         "g0002": "j0000",
     }
-    assert "has not graded g0002" in repr(pb.findings.generators(scores))
-
-
-def test_leading_on_easier_tasks_is_not_being_ahead():
-    draws = {"easy only": [[1, 1, 1, 0]] * 8, "all": [[1, 1, 1, 1]] * 8 + [[0, 0, 0, 0]] * 8}
-    board = pb.score(one_criterion(draws)).generators
-    assert board["tied"].to_dict() == {"easy only": True, "all": True}
+    assert "no judge with it to say more: g0002" in repr(pb.findings.generators(scores))
 
 
 def test_no_corrected_score_from_labels_on_one_domain():

@@ -9,6 +9,7 @@ import pytest
 import profbench_utils as pb
 from profbench_utils.readers import public
 from profbench_utils.stats import allocation
+from profbench_utils.study.schema import PAIR
 from tests.cells import run_cells
 from tests.samples import profbench_shaped, value, write
 
@@ -52,7 +53,14 @@ def test_failed_download_says_what_to_do(served):
 
 @pytest.mark.public
 def test_summhay():
-    board = pb.score("summhay").judges
+    scores = pb.score("summhay")
+    board, bounded = scores.judges, scores.records.dropna(subset="low")
+    assert (bounded["high"] > bounded["low"]).all()
+    assert not board[["biased", "favours"]].any(axis=None)
+    plans = pb.route(scores).candidates
+    assert plans["gain"].dropna().tolist() == pytest.approx(
+        (plans["held_out"] - plans["held_out"].iloc[0]).tolist()[1:]
+    )
     assert board["macro_f1"].round(1).tolist() == [81.8, 81.1, 80.8, 79.0, 68.2, 67.4]
     assert board["bias_index"].round(1).tolist() == [17.8, 15.7, 13.7, 14.0, 18.6, 17.9]
     assert board["bias_p"].tolist() == pytest.approx([0.27, 0.42, 0.43, 0.69, 0.60, 0.49], abs=0.03)
@@ -65,6 +73,12 @@ def test_ttcw(tmp_path):
     board = scores.judges.loc[["claude3-opus", "gpt4"]]
     assert board[["macro_f1", "bias_index"]].round(1).to_numpy().tolist() == [[50.1, 66.7], [43.7, 88.1]]
     assert (board["bias_p"] < 0.01).all()
+    by_experts = {"NewYorker": 91.1, "Claude": 23.2, "GPT4": 19.0, "GPT3.5": 2.4}
+    assert list(scores.generators["score"].round(1).items()) == list(by_experts.items())
+    assert pb.compare(scores, "Claude", "GPT4")["ahead"] is None
+    assert pb.score("ttcw", ["claude3-opus"]).generators["rank"].isna().all()
+    always_yes = scores.study.labelled_pairs().drop(columns="fingerprint").assign(verdict=True)
+    assert pb.score(always_yes[[*PAIR, "human", "verdict"]]).judges["favouritism_p"].item() == 1
     assert round(run_cells("overview", tmp_path, study="ttcw")["agreement"]["kappa"].item(), 3) == 0.426
     assert scores.judges["unscored"][["gemini-pro", "claudev2"]].tolist() == [64, 1]
     assert np.isnan(value(scores.records, "macro_f1", judge="gemini-pro"))

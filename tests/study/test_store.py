@@ -7,6 +7,7 @@ import pytest
 import profbench_utils as pb
 from profbench_utils.client.cache import Cache
 from profbench_utils.display.spreadsheets import write_spreadsheet
+from profbench_utils.stats.drawing import draw
 from profbench_utils.study import store
 from profbench_utils.study.labelling import blind_sheet
 from tests.samples import ROOT, RUBRIC, VERDICTS, value, write
@@ -100,7 +101,7 @@ def test_majority_of_raters_and_a_tie(folder):
 
 @pytest.mark.parametrize("name", ["blind.xlsx", "blind.csv"])
 def test_blind_sheet_round_trip(folder, name):
-    sheet = blind_sheet(pb.load(folder), 6)
+    sheet = blind_sheet(draw(pb.load(folder), 6)[0])
     assert list(sheet) == ["pair", "criterion", "human", "rater", "prompt", "response"]
     sheet["human"] = sheet["criterion"].str.contains("NPV").map({True: "Yes", False: "No"})
     write_spreadsheet(sheet.iloc[::-1], folder.parent / name)

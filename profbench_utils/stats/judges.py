@@ -1,0 +1,142 @@
+"""The judges' leaderboard, and which of them to use."""
+
+import numpy as np
+import pandas as pd
+
+from profbench_utils.stats.agreement import COUNTED, f1_difference, f1_estimate, macro_f1, tallies, usage
+from profbench_utils.stats.bias import bias, bias_index
+from profbench_utils.stats.evidence import FEWEST_LABELS
+from profbench_utils.stats.intervals import ALPHA, MAX_UNSCORED, TASK, Estimate
+from profbench_utils.stats.ranking import standings
+from profbench_utils.stats.records import overall
+
+GUESSING = 50  # the most that Macro-F1 can be without reading the report
+LITTLE_BETTER, CLOSE = 60, 3
+_ADVICE = ["expected", "expected_low", "expected_high", "close", "more_labels"]
+
+
+def _agreement(
+    table: pd.DataFrame, f1: pd.DataFrame, partial: bool = False
+) -> tuple[pd.DataFrame, dict[str, pd.DataFrame]]:
+    """`f1` with its standings, and each judge's tallies by task. Judges of only some pairs stand if `partial`."""
+    sums = {judge: own for judge, own in tallies(table, ["judge", *TASK]).groupby("judge")}
+    pairs = table["labelled"].groupby(table["judge"].astype("str")).sum().reindex(f1.index)
+
+    def filled(judge: str, yes_as: str, no_as: str) -> pd.DataFrame:
+        own = sums[judge].set_index("task_id")
+        return own.assign(**{yes_as: own[yes_as] + own["open_yes"], no_as: own[no_as] + own["open_no"]})
+
+    def difference(first: str, second: str) -> Estimate:
+        worst, best = filled(first, "false_no", "false_yes"), filled(second, "true_yes", "true_no")
+        worst, best = worst.align(best, join="inner", axis=0)
+        return f1_difference(worst[COUNTED].to_numpy(), best[COUNTED].to_numpy(), worst["stratum"].to_numpy())
+
+    whole = f1 if partial else f1[pairs == pairs.max()]
+    return f1.assign(pairs=pairs).join(standings(whole["value"], whole, difference)), sums
+
+
+def graders(table: pd.DataFrame) -> pd.Series:
+    """The judges in the order in which they are trusted to grade, each with whether it is shown to only guess.
+
+    Those not clearly behind in Macro-F1 come first, by their verdicts on unlabelled pairs, on all pairs, then Macro-F1.
+    """
+    given = pd.DataFrame({"unlabelled": table["verdict"].mask(table["labelled"]), "all": table["verdict"]})
+    counts = given.groupby(table["judge"].astype("str")).count().astype(float)
+    merits = counts.clip(upper=(1 - MAX_UNSCORED) * counts.max(), axis=1)
+    merits.insert(0, "level", counts["all"] > 0)
+    guesses = pd.Series(False, counts.index)
+    if table["human"].notna().any():
+        f1, _ = _agreement(table, macro_f1(table, slices=False).set_index("judge"), partial=True)
+        f1 = f1.reindex(counts.index)
+        merits = merits.assign(level=merits["level"] & f1["tied"].fillna(True), f1=f1["value"])
+        guesses = ((f1["value"] < LITTLE_BETTER) & (f1["high"] < LITTLE_BETTER + 10)) | (f1["best"] < GUESSING + 5)
+        guesses &= f1["pairs"] >= FEWEST_LABELS
+    return guesses[merits.sort_values(list(merits), ascending=False, kind="stable").index]
+
+
+def room_for_bias(rows: pd.DataFrame) -> float:
+    """For one judge: how far its errors could move a gap between two generators, going by the labels.
+
+    That is the upper end of its Bias-Index. A handful of labels rules nothing out, so it counts only for what it shows.
+    """
+    if rows["human"].isna().all():
+        return 0
+    biases = bias(rows)
+    if len(biases) > 1:
+        low, high = bias_index(rows).set_index("metric").loc["bias_index", ["low", "high"]]
+    else:  # set against a generator that the judge gets right
+        low, high = max(biases["low"][0], -biases["high"][0], 0), biases[["low", "high"]].abs().max(axis=None)
+    return float(np.nan_to_num(high if rows["human"].count() >= FEWEST_LABELS else low))
+
+
+def judge_board(table: pd.DataFrame, records: pd.DataFrame) -> pd.DataFrame:
+    """A row per judge with labelled pairs, best Macro-F1 first."""
+    if table["human"].isna().all():
+        return pd.DataFrame()
+    labelled = table[table["labelled"]]
+    board, sums = _agreement(labelled, overall(records, "macro_f1"))
+    board = board.rename(columns={"value": "macro_f1"}).join(usage(labelled))
+    for metric in ["bias_index", "overall", "bias_p", "bias_floor", "favouritism_p"]:
+        board[metric] = overall(records, metric)["value"]
+    board["biased"], board["favours"] = _rejected(board["bias_p"]), _rejected(board["favouritism_p"])
+    board["unscored"] = labelled["unscored"].groupby(labelled["judge"].astype("str")).sum()
+    board = board.sort_values("rank", kind="stable")
+    advice = _advice(board.dropna(subset="rank"), sums).reindex(board.index)
+    return board.drop(columns="lead").join(advice).fillna({"recommended": False}).astype({"recommended": bool})
+
+
+def _rejected(p: pd.Series) -> pd.Series:
+    """Which tests stand after Holm's correction for having made all of them."""
+    tested = p.dropna()
+    stands = tested <= ALPHA / max(1, len(tested))
+    if stands.any():  # otherwise the method stops at its first step, and the slow import is spared
+        from statsmodels.stats.multitest import multipletests
+
+        stands = multipletests(tested, ALPHA, "holm")[0]
+    return pd.Series(stands, tested.index, dtype="boolean").reindex(p.index)
+
+
+def _advice(ranked: pd.DataFrame, sums: dict[str, pd.DataFrame]) -> pd.DataFrame:
+    """For each ranked judge, allowing for the choice among them all:
+
+    the Macro-F1 to expect, with its bounds; whether it is `close` to the first; whether it is `recommended`;
+    and about how many `more_labels` would settle whether it beats guessing or, if it does, whether it is close.
+    """
+    level, rows = ALPHA / max(1, len(ranked)), {}
+    for judge, row in ranked.iterrows():
+        own, lead = f1_estimate(sums[judge]), row["lead"] or Estimate(np.nan)
+        value = row["worst"] if pd.isna(row["macro_f1"]) else row["macro_f1"]
+        margin = own.margin(level)
+        if value - margin > GUESSING:  # it is settled once the lead is shown to be real, or to be small
+            to_settle = lead.margin(level) / max(lead.value, CLOSE - lead.value)
+        else:
+            to_settle = margin / (value - GUESSING) if value >= LITTLE_BETTER else np.nan
+        rows[judge] = {
+            "expected": value,
+            "expected_low": np.maximum(0, value - margin),
+            "expected_high": np.minimum(100, np.fmax(value, row["best"]) + margin),
+            "close": lead.value + lead.margin(level) < CLOSE,
+            "more_labels": row["pairs"] * np.maximum(to_settle**2 - 1, 0.5),
+            "noise": lead.error**2 / 2,
+        }
+    found = pd.DataFrame.from_dict(rows, "index").reindex(columns=[*_ADVICE, "noise"])
+    noise, tied = found.pop("noise").iloc[1:], ranked["tied"].fillna(True)
+    found["recommended"] = found.index == _choice(ranked.join(found))
+    # The best of equals owes its lead to luck, so each is pulled toward the others by the share that is noise.
+    if tied.sum() > 1:
+        equals = found["expected"][tied]
+        real = np.nan_to_num(np.clip(1 - noise[tied].mean() / (equals.var() + 1e-12), 0, 1))
+        found.loc[tied, "expected"] = equals.mean() + real * (equals - equals.mean())
+    return found.assign(close=found["close"].astype("boolean"))
+
+
+def _choice(ranked: pd.DataFrame) -> str | None:
+    """The best judge that beats guessing and favours nobody or, if cheaper, one shown to be close to the best."""
+    sound = (
+        (ranked["expected_low"] > GUESSING) & (ranked["expected"] >= LITTLE_BETTER) & ~ranked["favours"].fillna(False)
+    )
+    candidates = ranked[sound & ranked["lead"].notna() & (ranked["tied"].fillna(True) | ranked["close"].astype(bool))]
+    if candidates.empty:
+        return None
+    cheaper = candidates[candidates["close"].astype(bool) & (candidates["cost_usd"] < candidates["cost_usd"].iloc[0])]
+    return cheaper["cost_usd"].idxmin() if len(cheaper) else candidates.index[0]
