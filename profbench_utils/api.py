@@ -185,7 +185,7 @@ def route(source: Source | Study | Scores, max_cost: float | None = None, *, see
     """The best routing or vote of a study's judges within a cost limit, tested on held-out tasks."""
     verdicts = select(_opened(source))
     rows = verdicts.labelled()
-    if unknown(verdicts.table, ["judge"], "unseen").any():
+    if unknown(verdicts.table, "judge"):
         raise Missing("Some kinds of pair have no label; `profbench sheet STUDY labels.xlsx` draws from all of them.")
     can_be_called = rows["judge"].isin(list(verdicts.study.judges))  # unlike an assembled judge
     return best_routing(rows[can_be_called], max_cost, seed)

@@ -6,6 +6,7 @@ import math
 import re
 import unicodedata
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import PureWindowsPath
 from typing import Any
 
@@ -71,19 +72,31 @@ def _as_text(sheet: Sheet, column: str) -> pd.Series:
 
 def wording(sheet: Sheet, column: str) -> pd.Series:
     """A prompt or criterion: without a spreadsheet's stray spaces, but byte for byte from JSON."""
-    return text(sheet, column) if sheet.verbatim else text(sheet, column).str.strip()
+    return text(sheet, column) if sheet.verbatim or column not in sheet else text(sheet, column).str.strip()
 
 
-def _each(sheet: Sheet, column: str, convert: Callable[[str], Any]) -> pd.Series:
+def _each(sheet: Sheet, column: str, convert: Callable[[str], Any], dtype: str = "str") -> pd.Series:
     """Convert each distinct value once. A ValueError's text ends the message."""
-    values = text(sheet, column)
-    converted = {}
-    for row, value in values.dropna().drop_duplicates().items():
+    values, codes = _distinct(sheet, column)
+    converted = []
+    for row, value in values.items():
         try:
-            converted[value] = convert(_tidy(value))
+            converted.append(None if pd.isna(value) else convert(_tidy(value)))
         except ValueError as error:
             sheet.fail(row, column, f"{value[:60]!r} {error}")
-    return values.map(converted)
+    return pd.Series(converted, name=column, dtype=object).astype(dtype).take(codes).set_axis(sheet.cells.index)
+
+
+def _distinct(sheet: Sheet, column: str) -> tuple[pd.Series, np.ndarray]:
+    """A column's different texts, each at its first row, and where each row's text stands among them."""
+    if column not in sheet:
+        return text(sheet, column)[:1], np.zeros(len(sheet.cells), int)
+    cells = sheet.cells[column]
+    if pd.api.types.infer_dtype(cells) != "string":  # lists cannot be told apart as they are, nor 1 from True
+        cells = text(sheet, column)
+    codes = pd.factorize(cells, use_na_sentinel=False)[0]
+    firsts = sheet.cells[[column]].take(np.unique(codes, return_index=True)[1])
+    return text(replace(sheet, cells=firsts), column), codes
 
 
 def _tidy(name: str) -> str:
@@ -95,9 +108,10 @@ def _keyword(word: str) -> str:
 
 
 def names(sheet: Sheet, column: str, required: bool = True) -> pd.Series:
-    values = _each(sheet, column, lambda name: name or None).astype("str")
-    sheet.refuse(values.isna() & required, column, "needs a value. If this row is a note or a total, remove it.")
-    distinct = values.dropna().drop_duplicates()
+    values = _each(sheet, column, lambda name: name or None)
+    distinct = values.drop_duplicates()
+    sheet.refuse(distinct.isna() & required, column, "needs a value. If this row is a note or a total, remove it.")
+    distinct = distinct.dropna()
     passed_through_floats = column.endswith("_id") and distinct.str.fullmatch(r"\d+[.,]0+").all()
     if passed_through_floats:
         return values.str.replace(r"[.,]0+", "", regex=True)
@@ -108,7 +122,7 @@ def names(sheet: Sheet, column: str, required: bool = True) -> pd.Series:
 
 def domains(sheet: Sheet) -> pd.Series:
     spellings: dict[str, str] = {}
-    return _each(sheet, "domain", lambda name: spellings.setdefault(_keyword(name), name.rstrip("."))).astype("str")
+    return _each(sheet, "domain", lambda name: spellings.setdefault(_keyword(name), name.rstrip(".")))
 
 
 def _items(cell: str, separators: str) -> list[str]:
@@ -127,7 +141,7 @@ def criterion_types(sheet: Sheet) -> pd.Series:
         items = _items(cell, r"[;|]|,(?![^(]*\))")
         return TYPE_SEPARATOR.join(sorted({spellings.setdefault(_keyword(item), item.rstrip(".")) for item in items}))
 
-    return _each(sheet, "criterion_type", convert).astype("str")
+    return _each(sheet, "criterion_type", convert)
 
 
 def filepaths(sheet: Sheet) -> pd.Series:
@@ -137,12 +151,12 @@ def filepaths(sheet: Sheet) -> pd.Series:
             raise ValueError("points outside this file's folder. Move the document into it.")
         return TYPE_SEPARATOR.join(path.as_posix() for path in paths)
 
-    return _each(sheet, "filepaths", convert).astype("str")
+    return _each(sheet, "filepaths", convert)
 
 
 def numbers(sheet: Sheet, column: str, required: bool = False, words: dict[str, str] | None = None) -> pd.Series:
     """Numbers with a decimal point or comma. `1,234` counts only if the column shows which is meant."""
-    written = text(sheet, column).dropna().drop_duplicates().str.strip()
+    written = _distinct(sheet, column)[0].dropna().str.strip()
     unclear = ""
     for mark, other in [(",", "."), (".", ",")]:
         marked = written[written.str.contains(mark, regex=False)]
@@ -163,7 +177,7 @@ def numbers(sheet: Sheet, column: str, required: bool = False, words: dict[str, 
             raise ValueError("could be a decimal or thousands. Use a decimal point and no thousands mark.")
         return float(cell.replace(",", "."))
 
-    values = _each(sheet, column, convert).astype("float64")
+    values = _each(sheet, column, convert, "float64")
     sheet.refuse(values.isna() & required, column, "needs a number.")
     return values
 
@@ -195,7 +209,7 @@ def yes_no(sheet: Sheet, column: str, replies: bool = False) -> pd.Series:
             raise ValueError("is neither Yes nor No. Use Yes/No, TRUE/FALSE or 1/0, or leave the cell empty.")
         return None
 
-    values = _each(sheet, column, convert).astype("boolean")
+    values = _each(sheet, column, convert, "boolean")
     if replies:
         unread = text(sheet, column)[values.isna()].dropna()
         values = values.fillna(unread.map({reply: parse_verdict(reply) for reply in set(unread)}).astype("boolean"))
@@ -204,6 +218,7 @@ def yes_no(sheet: Sheet, column: str, replies: bool = False) -> pd.Series:
 
 def once_per(sheet: Sheet, rows: pd.DataFrame, keys: list[str], hint: str = "Make them agree.") -> pd.DataFrame:
     """One row a key. A value may be given once or repeated, but not contradicted."""
+    rows = rows.drop_duplicates()  # a verdict table repeats what it says of a task on every row
     groups = rows.groupby(keys, sort=False)
     for column in rows.columns.drop(keys):
         if rows[column].notna().any():

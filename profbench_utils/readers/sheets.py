@@ -11,6 +11,7 @@ import zipfile
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import islice
+from operator import itemgetter
 from pathlib import Path
 from sys import intern
 from typing import Any, NoReturn, TypeAlias
@@ -27,7 +28,7 @@ MAX_TITLE_ROWS = 50
 EXCEL_CELL_CHARS = 32_767
 
 Source: TypeAlias = Path | str | pd.DataFrame
-Row = tuple[int, Sequence[Any]]
+Row = tuple[int, tuple[Any, ...]]
 
 
 @dataclass(frozen=True)
@@ -188,7 +189,7 @@ def _top_rows(text: str, delimiter: str) -> Iterator[list[str]]:
 
 
 def _split(file: Path, text: str, delimiter: str) -> Iterator[Row]:
-    lines = (match[0] for match in re.finditer(r"[^\n]*\n|[^\n]+", text))
+    lines = map(itemgetter(0), re.finditer(r"[^\n]*\n|[^\n]+", text))
     number = 0
     try:
         rows = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
@@ -210,19 +211,28 @@ def _below_header(source: str, rows: Iterable[Row], headings: Headings) -> pd.Da
         )
     header = [str(cell or "").strip() for cell in header]
     width = max(place for place, heading in enumerate(header, 1) if heading)
-    body: dict[int, Sequence[Any]] = {}
+    headers, numbers, body = tuple(header[:width]), [], []
     for number, row in rows:
-        if len(row) > width and any(str(cell or "").strip() for cell in row[width:]):
-            raise InputError(
-                f"{source}, row {number}, column {width + 1}: a cell with no heading. Is a comma unquoted?"
-            )
-        filled = any(cell is not None and str(cell).strip() for cell in row)
-        if filled and list(row[:width]) != header[:width]:  # joined files repeat their headings
-            body[number] = row[:width] if len(row) >= width else (*row, *[None] * (width - len(row)))
-        _check_size(source, len(body), MAX_ROWS, "rows")
-    return headings.apply(
-        source, pd.DataFrame(list(body.values()), index=list(body), columns=header[:width], dtype=object)
-    )
+        if len(row) != width:
+            if _has_text(row[width:]):
+                raise InputError(
+                    f"{source}, row {number}, column {width + 1}: a cell with no heading. Is a comma unquoted?"
+                )
+            row = (*row, *[None] * width)[:width]
+        if _has_text(row) and row != headers:  # joined files repeat their headings
+            numbers.append(number)
+            body.append(row)
+            if len(body) > MAX_ROWS:
+                break
+    _check_size(source, len(body), MAX_ROWS, "rows")
+    return headings.apply(source, pd.DataFrame(body, index=numbers, columns=list(headers), dtype=object))
+
+
+def _has_text(cells: Sequence[Any]) -> bool:
+    for cell in cells:  # noqa: SIM110 - a generator for each row would double the time
+        if cell is not None and str(cell).strip():
+            return True
+    return False
 
 
 def _read_workbook(file: Path, headings: Headings, tab_name: str | None) -> Sheet:

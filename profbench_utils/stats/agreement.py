@@ -29,18 +29,25 @@ def confusion(verdict: pd.Series, human: pd.Series) -> dict[str, pd.Series]:
 
 def tallies(table: pd.DataFrame, keys: list[str]) -> pd.DataFrame:
     """The labelled pairs by `keys`: the weight in each cell of CONFUSION and GAPS, and the sum of its `squares`."""
-    rows = table[table["labelled"]]
-    unscored, human, weight = rows["verdict"].isna(), rows["human"], rows["label_weight"]
-    gaps = {"open_yes": unscored & human, "open_no": unscored & ~human, "open_both": unscored & human.isna()}
-    cells = confusion(rows["verdict"], human) | gaps
-    weights = {name: weight * cell.to_numpy(bool, na_value=False) for name, cell in cells.items()}
-    return sum_by(rows, keys, **weights, squares=weight**2 * ~unscored)
+    rows = table.loc[table["labelled"], [*keys, "verdict", "human", "label_weight"]]
+    # Each cell is a verdict and a label, with −1 for none.
+    verdict, human = (rows[name].astype(float).fillna(-1).to_numpy() for name in ["verdict", "human"])
+    places = [(1, 1), (1, 0), (0, 1), (0, 0), (-1, 1), (-1, 0), (-1, -1)]
+    weight = rows["label_weight"]
+    cells = {
+        name: weight * ((verdict == said) & (human == label))
+        for name, (said, label) in zip([*CONFUSION, *GAPS], places, strict=True)
+    }
+    return sum_by(rows, keys, **cells, squares=weight**2 * (verdict >= 0))
 
 
-def unknown(table: pd.DataFrame, keys: list[str], column: str) -> pd.Series:
-    """Whether too many of a group's pairs lie in strata with no label. `column` is unseen or unchecked."""
-    sums = sum_by(table, keys, without=table[column], checked=table["labelled"] * table["label_weight"]).set_index(keys)
-    return sums["without"] > MAX_UNSCORED * sums.sum(axis=1)
+def unknown(table: pd.DataFrame, role: str) -> set[str]:
+    """The judges, or the generators, that have too many of their pairs in strata with no label."""
+    column = "unseen" if role == "judge" else "unchecked"
+    if not table[column].any():
+        return set()
+    sums = sum_by(table, [role], without=table[column], checked=table["labelled"] * table["label_weight"])
+    return set(sums[role][sums["without"] > MAX_UNSCORED * (sums["without"] + sums["checked"])])
 
 
 @np.errstate(divide="ignore", invalid="ignore")
@@ -110,8 +117,8 @@ def macro_f1(table: pd.DataFrame, slices: bool = True) -> pd.DataFrame:
     worst, best = np.reshape([_range(own[:4], *own[4:]) for own in totals.to_numpy()], (-1, 2)).T
     estimates = estimate_by(sums, ["judge", "slice"], COUNTED, macro_f1_of, f1_step).reindex(totals.index)
     estimates = withhold(estimates, totals[GAPS].sum(axis=1) / totals.sum(axis=1)).assign(worst=worst, best=best)
-    blind = unknown(table, ["judge"], "unseen").reindex(estimates.index, level="judge")
-    return estimates.mask(blind, axis=0).reset_index()
+    estimates.loc[estimates.index.isin(unknown(table, "judge"), level="judge")] = np.nan
+    return estimates.reset_index()
 
 
 def usage(table: pd.DataFrame) -> pd.DataFrame:

@@ -34,8 +34,8 @@ def _errors(table: pd.DataFrame, keys: list[str]) -> pd.DataFrame:
 def _lacking(table: pd.DataFrame, sums: pd.DataFrame, keys: list[str]) -> pd.Series:
     """The share of each group's labelled pairs that is unscored, or all of it if its labels miss a stratum."""
     totals = sums.groupby(keys)[["unscored", "scored"]].sum()
-    blind = unknown(table, ["judge", "generator"], "unchecked").groupby(keys).any()
-    return (totals["unscored"] / totals.sum(axis=1)).mask(blind.reindex(totals.index), 1)
+    blind = sums["generator"].isin(unknown(table, "generator")).groupby([sums[key] for key in keys]).any()
+    return (totals["unscored"] / totals.sum(axis=1)).mask(blind, 1)
 
 
 def bias(table: pd.DataFrame) -> pd.DataFrame:
@@ -73,7 +73,7 @@ def favouritism(table: pd.DataFrame) -> pd.Series:
         yes, pairs = cube[:, :2], cube[:, :2] + cube[:, 2:]  # tasks × label × generators
         expected = pairs * yes.sum(2, keepdims=True) / pairs.sum(2, keepdims=True).clip(1e-9)
         parts = (yes - expected).sum(1)  # as in Mantel and Haenszel's test, with a stratum for each task and label
-        tests = [mean_over_tasks(pd.Series(part), pd.Series(0, range(len(cube)))).p for part in parts.T]
+        tests = [mean_over_tasks(part, np.zeros(len(part))).p for part in parts.T]
         found[judge] = min(1, min(tests) * (1 if len(tests) == 2 else len(tests)))
     return pd.Series(found, dtype=float)
 
@@ -119,15 +119,16 @@ def bias_test(table: pd.DataFrame, seed: int = 0) -> pd.DataFrame:
     """
     sums = _errors(table, ["judge", *REPORT])
     alike = defaultdict(list)  # judges with the same reports share their shuffles
-    for judge, own in sums.groupby("judge"):
-        alike[frozenset(own["generator"])].append((judge, own))
+    for judge, generators in sums.groupby("judge")["generator"].unique().items():
+        alike[frozenset(generators)].append(judge)
     rows: list[tuple] = []
     for generators, judges in alike.items():
         if len(generators) > 1:
-            wide = pd.concat({judge: own.set_index(REPORT)[["error", "scored"]] for judge, own in judges}, axis=1)
-            observed, null = _shuffled_indices(wide.fillna(0).sort_index(), np.random.default_rng(seed))
+            wide = sums[sums["judge"].isin(judges)].pivot(index=REPORT, columns="judge", values=["error", "scored"])
+            wide = wide.swaplevel(axis=1).sort_index(axis=1).sort_index().fillna(0)
+            observed, null = _shuffled_indices(wide, np.random.default_rng(seed))
             p = (1 + (null >= observed - 1e-9).sum(0)) / (1 + len(null))
-            rows += zip([judge for judge, _ in judges], p, np.quantile(null, 1 - ALPHA, axis=0), strict=True)
+            rows += zip(judges, p, np.quantile(null, 1 - ALPHA, axis=0), strict=True)
     return pd.DataFrame(rows, columns=["judge", "bias_p", "bias_floor"]).set_index("judge")
 
 

@@ -37,7 +37,7 @@ def of_judges(verdicts: Verdicts, first: str, second: str) -> pd.Series:
     labelled = verdicts.labelled()
     rows = labelled[labelled["judge"].isin([first, second])]
     _require_scored(rows, "judge", [first, second])
-    if unknown(verdicts.table, ["judge"], "unseen")[[first, second]].any():
+    if unknown(verdicts.table, "judge") & {first, second}:
         raise InputError("Some kinds of pair have no label, so Macro-F1 is unknown. `profbench sheet` draws from all.")
     pairs, said = verdicts_by_pair(rows)
     gap = paired_f1(pairs, said[first], said[second])

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from profbench_utils.stats.intervals import FEWEST_TASKS, MAX_UNSCORED, TASK, Estimate, jackknife, sum_by
-from profbench_utils.stats.scores import GRADED, domain_weights
+from profbench_utils.stats.scores import GRADED
 from profbench_utils.study.schema import ALL, CRITERION
 
 FEWEST_LABELS = 40  # for a corrected score
@@ -49,10 +49,15 @@ def _shares(rows: pd.DataFrame, corrected: bool) -> pd.DataFrame:
     return pd.DataFrame(parts | {"mass": share.abs(), "checked": checked.abs(), "squares": checked**2})
 
 
+def _task_weights(tasks: pd.DataFrame) -> np.ndarray:
+    stratum = pd.factorize(tasks["stratum"])[0]
+    return 1 / np.bincount(stratum)[stratum]
+
+
 def _weighted(tasks: pd.DataFrame) -> np.ndarray:
     """One generator's _SUMS by task, with each task's weight in the overall score."""
-    weight = domain_weights(tasks).to_numpy()
-    sums = tasks.assign(weight=1.0)[_SUMS].to_numpy(float) * weight[:, None]
+    weight = _task_weights(tasks)
+    sums = np.column_stack([tasks[name] for name in _SUMS]) * weight[:, None]
     sums[:, -1] *= weight
     return sums
 
@@ -83,7 +88,9 @@ def label_scores(table: pd.DataFrame) -> pd.DataFrame:
     rows = table[has_label.groupby([table["judge"], table["generator"]]).transform("any")]
     has_label = has_label[rows.index]
     counts = {"labels": has_label, "open": ~has_label & ~rows["labelled"], "lost": ~has_label & rows["labelled"]}
-    sums = sum_by(rows, [*GRADED, *TASK], **_shares(rows, True), **counts, unchecked=rows["unchecked"])
+    sums = sum_by(rows, [*GRADED, *TASK], **_shares(rows, True), **counts, unchecked=rows["unchecked"]).assign(
+        weight=1.0
+    )
     found = []
     for key, tasks in sums.groupby(GRADED):
         is_partial = tasks["open"].any()
@@ -99,7 +106,7 @@ def _has_enough(tasks: pd.DataFrame) -> bool:
     if tasks["unchecked"].sum() > MAX_UNSCORED * pairs:
         return False
     drawn = (tasks["labels"] > 0).sum()
-    reached = (tasks.groupby("domain")["labels"].transform("sum") > 0).mean()
+    reached = tasks["domain"].isin(tasks["domain"][tasks["labels"] > 0]).mean()
     could_be_random = labels >= FEWEST_LABELS and drawn >= FEWEST_TASKS - 1 and reached**drawn > 0.01
     return bool(could_be_random or labels >= 0.9 * pairs)
 
@@ -122,7 +129,7 @@ class Evidence:
         has_label = label_of(self.rows).notna()
         counts = {"labels": has_label, "open": ~has_label, "unchecked": self.rows["unchecked"]}
         sums = sum_by(self.rows, ["generator", *TASK], **_shares(self.rows, self.basis == "corrected"), **counts)
-        return {name: own.set_index("task_id") for name, own in sums.groupby("generator")}
+        return {name: own.set_index("task_id") for name, own in sums.assign(weight=1.0).groupby("generator")}
 
     @property
     def is_correctable(self) -> bool:
@@ -179,7 +186,7 @@ class Evidence:
 
 def _points(parts: pd.DataFrame, tasks: pd.DataFrame) -> pd.Series:
     """What each of some parts, indexed by task, adds to the overall score of a generator with these `tasks`."""
-    weight = domain_weights(tasks)
+    weight = pd.Series(_task_weights(tasks), tasks.index)
     checked = weight @ tasks["checked"]
     scale = (weight @ tasks["mass"]) / checked if checked else 0
     return 100 * (parts["judged"] + scale * parts["gap"]) * (weight / weight.sum()).reindex(parts.index).to_numpy()

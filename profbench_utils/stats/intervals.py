@@ -10,6 +10,7 @@ from math import nan
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 from scipy.special import stdtr, stdtrit
 
 from profbench_utils.study.schema import ALL, split_types
@@ -76,7 +77,7 @@ def ratio_step(totals: np.ndarray) -> np.ndarray:
 
 def deviations(statistic: Statistic, sums: np.ndarray, strata: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Each task's scaled effect on the statistic, whose squares add up to the variance, and its stratum's number."""
-    strata = pd.factorize(strata)[0]
+    strata = np.unique(strata, return_inverse=True)[1]
     if np.bincount(strata).min() < 2:  # a lone task cannot be left out of its stratum
         strata = np.zeros_like(strata)
     member = np.arange(strata.max() + 1)[:, None] == strata
@@ -104,13 +105,13 @@ def jackknife(statistic: Statistic, sums: np.ndarray, strata: np.ndarray, step: 
     return Estimate(float(statistic(totals)), float(error), float(df), len(sums))
 
 
-def mean_over_tasks(parts: pd.Series, strata: pd.Series, step: float = 0) -> Estimate:
+def mean_over_tasks(parts: ArrayLike, strata: ArrayLike, step: float = 0) -> Estimate:
     """The sum of each task's part in a mean, such as `points` of `pair_gaps` by task, with its interval and p.
 
     Give every task, with 0 where it has no part. `step` is how far one pair moves the sum.
     """
-    sums = parts.to_numpy(float)[:, None]
-    found = jackknife(lambda totals: totals[..., 0], sums, strata.to_numpy(), lambda _: np.asarray(step))
+    sums = np.asarray(parts, float)[:, None]
+    found = jackknife(lambda totals: totals[..., 0], sums, np.asarray(strata), lambda _: np.asarray(step))
     return found.tested(sums[:, 0])
 
 
@@ -129,8 +130,12 @@ def estimate_by(
 
 def sum_by(rows: pd.DataFrame, keys: list[str], **columns: pd.Series) -> pd.DataFrame:
     """Sum the given columns by the rows' keys. Missing values count as zero."""
-    summed = rows[keys].assign(**{name: column.astype("float64") for name, column in columns.items()})
-    return summed.groupby(keys).sum().reset_index().astype({key: "str" for key in keys if key != "sample"})
+    groups = rows.groupby(keys)
+    group = groups.ngroup().to_numpy()
+    sums = {name: np.bincount(group, column.to_numpy(float, na_value=0)) for name, column in columns.items()}
+    first = np.unique(group, return_index=True)[1]
+    names = {key: rows[key].take(first).astype("int64" if key == "sample" else "str").array for key in keys}
+    return pd.DataFrame(names | sums)
 
 
 def by_domain(sums: pd.DataFrame) -> pd.DataFrame:

@@ -6,7 +6,7 @@ import pandas as pd
 from profbench_utils.stats.agreement import COUNTED, f1_difference, f1_estimate, macro_f1, tallies, usage
 from profbench_utils.stats.bias import bias, bias_index
 from profbench_utils.stats.evidence import FEWEST_LABELS
-from profbench_utils.stats.intervals import ALPHA, MAX_UNSCORED, TASK, Estimate
+from profbench_utils.stats.intervals import ALPHA, MAX_UNSCORED, TASK, Estimate, sum_by
 from profbench_utils.stats.ranking import standings
 from profbench_utils.stats.records import overall
 
@@ -15,21 +15,21 @@ LITTLE_BETTER, CLOSE = 60, 3
 _ADVICE = ["expected", "expected_low", "expected_high", "close", "more_labels"]
 
 
-def _agreement(
-    table: pd.DataFrame, f1: pd.DataFrame, partial: bool = False
-) -> tuple[pd.DataFrame, dict[str, pd.DataFrame]]:
-    """`f1` with its standings, and each judge's tallies by task. Judges of only some pairs stand if `partial`."""
-    sums = {judge: own for judge, own in tallies(table, ["judge", *TASK]).groupby("judge")}
-    pairs = table["labelled"].groupby(table["judge"].astype("str")).sum().reindex(f1.index)
-
-    def filled(judge: str, yes_as: str, no_as: str) -> pd.DataFrame:
-        own = sums[judge].set_index("task_id")
-        return own.assign(**{yes_as: own[yes_as] + own["open_yes"], no_as: own[no_as] + own["open_no"]})
+def _agreement(table: pd.DataFrame, f1: pd.DataFrame, partial: bool = False) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """`f1` with its standings, and the tallies by judge and task. Judges of only some pairs stand if `partial`."""
+    sums = tallies(table, ["judge", *TASK])
+    pairs = sum_by(table, ["judge"], pairs=table["labelled"]).set_index("judge")["pairs"].astype(int).reindex(f1.index)
+    task, strata = (pd.factorize(sums[key])[0] for key in ["task_id", "stratum"])
+    places = sums.groupby("judge").indices
+    # With every unscored verdict wrong, and with every one right.
+    counted, yes, no = sums[COUNTED].to_numpy(), sums[["open_yes"]].to_numpy(), sums[["open_no"]].to_numpy()
+    worst = counted + yes * [0, 0, 1, 0, 0] + no * [0, 1, 0, 0, 0]
+    best = counted + yes * [1, 0, 0, 0, 0] + no * [0, 0, 0, 1, 0]
 
     def difference(first: str, second: str) -> Estimate:
-        worst, best = filled(first, "false_no", "false_yes"), filled(second, "true_yes", "true_no")
-        worst, best = worst.align(best, join="inner", axis=0)
-        return f1_difference(worst[COUNTED].to_numpy(), best[COUNTED].to_numpy(), worst["stratum"].to_numpy())
+        _, one, other = np.intersect1d(task[places[first]], task[places[second]], return_indices=True)
+        one, other = places[first][one], places[second][other]
+        return f1_difference(worst[one], best[other], strata[one])
 
     whole = f1 if partial else f1[pairs == pairs.max()]
     return f1.assign(pairs=pairs).join(standings(whole["value"], whole, difference)), sums
@@ -54,19 +54,18 @@ def graders(table: pd.DataFrame) -> pd.Series:
     return guesses[merits.sort_values(list(merits), ascending=False, kind="stable").index]
 
 
-def room_for_bias(rows: pd.DataFrame) -> float:
-    """For one judge: how far its errors could move a gap between two generators, going by the labels.
+def room_for_bias(table: pd.DataFrame) -> pd.Series:
+    """For each judge: how far its errors could move a gap between two generators, going by the labels.
 
     That is the upper end of its Bias-Index. A handful of labels rules nothing out, so it counts only for what it shows.
     """
-    if rows["human"].isna().all():
-        return 0
-    biases = bias(rows)
-    if len(biases) > 1:
-        low, high = bias_index(rows).set_index("metric").loc["bias_index", ["low", "high"]]
-    else:  # set against a generator that the judge gets right
-        low, high = max(biases["low"][0], -biases["high"][0], 0), biases[["low", "high"]].abs().max(axis=None)
-    return float(np.nan_to_num(high if rows["human"].count() >= FEWEST_LABELS else low))
+    index = bias_index(table).query("metric == 'bias_index'").set_index("judge")
+    # With labels on one generator, its bias is set against a generator that the judge gets right.
+    alone = bias(table).drop_duplicates("judge", keep=False).set_index("judge")
+    low = index["low"].fillna(np.maximum(alone["low"], -alone["high"]).clip(lower=0))
+    high = index["high"].fillna(np.maximum(-alone["low"], alone["high"]))
+    labels = table["human"].groupby(table["judge"].astype("str")).count()
+    return high.where(labels[high.index] >= FEWEST_LABELS, low)
 
 
 def judge_board(table: pd.DataFrame, records: pd.DataFrame) -> pd.DataFrame:
@@ -96,15 +95,16 @@ def _rejected(p: pd.Series) -> pd.Series:
     return pd.Series(stands, tested.index, dtype="boolean").reindex(p.index)
 
 
-def _advice(ranked: pd.DataFrame, sums: dict[str, pd.DataFrame]) -> pd.DataFrame:
+def _advice(ranked: pd.DataFrame, sums: pd.DataFrame) -> pd.DataFrame:
     """For each ranked judge, allowing for the choice among them all:
 
     the Macro-F1 to expect, with its bounds; whether it is `close` to the first; whether it is `recommended`;
     and about how many `more_labels` would settle whether it beats guessing or, if it does, whether it is close.
     """
     level, rows = ALPHA / max(1, len(ranked)), {}
-    for judge, row in ranked.iterrows():
-        own, lead = f1_estimate(sums[judge]), row["lead"] or Estimate(np.nan)
+    tasks = sums.groupby("judge")
+    for judge, row in ranked.to_dict("index").items():
+        own, lead = f1_estimate(tasks.get_group(judge)), row["lead"] or Estimate(np.nan)
         value = row["worst"] if pd.isna(row["macro_f1"]) else row["macro_f1"]
         margin = own.margin(level)
         if value - margin > GUESSING:  # it is settled once the lead is shown to be real, or to be small

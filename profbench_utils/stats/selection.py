@@ -69,10 +69,11 @@ def weigh(
     owed = table["generator"].map(pairs["generator"].value_counts()).astype(float)
     table["whole"] = table.groupby(["judge", "generator"])["pair"].transform("size") == owed  # not only labelled pairs
     guesses = graders(table)
-    rooms = pd.Series(0.0, guesses.index).mask(guesses, inf)
-    if by or set(table["generator"].unique()) - fully_labelled(pairs):  # only then can a judge rank alone
-        for judge, rows in table[table["judge"].isin(guesses.index[~guesses])].groupby("judge"):
-            rooms[judge] = room_for_bias(rows)
+    rooms = pd.Series(0.0, guesses.index)
+    may_rank_alone = by or set(table["generator"].unique()) - fully_labelled(pairs)
+    if may_rank_alone and table["human"].notna().any():
+        rooms.update(room_for_bias(table))
+    rooms[guesses] = inf
     return Verdicts(study, table, pairs.join(weights), rooms, by, "apart")
 
 
