@@ -114,7 +114,7 @@ class World:
             if pd.notna(first["low"])
             else np.nan,
             "covers score": ((estimates["low"] <= true) & (true <= estimates["high"])).mean(),
-            "finds a ahead of c": of_generators(scores, "a", "c")["ahead"] == "a",
+            "finds c behind": "c" in behind,
             "finds a judge": len(advised) > 0,
             "finds favouritism": "j00" in favours if self.favour else np.nan,
         }

@@ -85,9 +85,9 @@ def build_figures(
 
     # Ours go first, so that they keep their file names where a copy saves under the same.
     ours = [name for name in chosen if (NOTEBOOKS / f"{name}.ipynb").exists()]
-    for names in (ours, [name for name in chosen if name not in ours]):
+    for batch in (ours, [name for name in chosen if name not in ours]):
         with ThreadPoolExecutor(2) as pool:
-            list(pool.map(build, names))  # a failure cancels those that have not begun
+            list(pool.map(build, batch))  # a failure cancels those that have not begun
 
 
 def copy_notebooks(folder: Path) -> list[Path]:

@@ -209,9 +209,9 @@ def _below_header(source: str, rows: Iterable[Row], headings: Headings) -> pd.Da
             f"{source} has no row of headings such as task_id and criterion. If its headings are others, say which is "
             "which: --column task_id=HEADING --column criterion=HEADING, and so on."
         )
-    header = [str(cell or "").strip() for cell in header]
-    width = max(place for place, heading in enumerate(header, 1) if heading)
-    headers, numbers, body = tuple(header[:width]), [], []
+    names = [str(cell or "").strip() for cell in header]
+    width = max(place for place, heading in enumerate(names, 1) if heading)
+    header, numbers, body = tuple(names[:width]), [], []
     for number, row in rows:
         if len(row) != width:
             if _has_text(row[width:]):
@@ -219,13 +219,13 @@ def _below_header(source: str, rows: Iterable[Row], headings: Headings) -> pd.Da
                     f"{source}, row {number}, column {width + 1}: a cell with no heading. Is a comma unquoted?"
                 )
             row = (*row, *[None] * width)[:width]
-        if _has_text(row) and row != headers:  # joined files repeat their headings
+        if _has_text(row) and row != header:  # joined files repeat their headings
             numbers.append(number)
             body.append(row)
             if len(body) > MAX_ROWS:
                 break
     _check_size(source, len(body), MAX_ROWS, "rows")
-    return headings.apply(source, pd.DataFrame(body, index=numbers, columns=list(headers), dtype=object))
+    return headings.apply(source, pd.DataFrame(body, index=numbers, columns=list(header), dtype=object))
 
 
 def _has_text(cells: Sequence[Any]) -> bool:
@@ -259,7 +259,7 @@ def _read_workbook(file: Path, headings: Headings, tab_name: str | None) -> Shee
             f"Choose one, as with --sheet {shlex.quote(tabs[0].title)}"
         )
     rows = ([_shown(cell) for cell in row] for tab in tabs for row in tab.iter_rows())
-    return Sheet(str(file), _below_header(str(file), enumerate(rows, 1), headings), file.parent)
+    return Sheet(str(file), _below_header(str(file), enumerate(map(tuple, rows), 1), headings), file.parent)
 
 
 def _shown(cell: Any) -> Any:

@@ -80,7 +80,8 @@ def generator_scores(table: pd.DataFrame, study: Study) -> pd.DataFrame:
     estimates = estimate_by(tasks, _SLICE, ["weighted", "weight", "squares"], ratio, ratio_step).reindex(counts.index)
     estimates = withhold(estimates, counts["unscored"] / counts["pairs"])
     for bound in ["worst", "best"]:
-        totals = _tasks(reports, bound, "total").groupby(_SLICE)[["weighted", "weight"]].sum()
+        case = _tasks(reports, bound, "total") if counts["unscored"].any() else tasks
+        totals = case.groupby(_SLICE)[["weighted", "weight"]].sum()
         estimates[bound] = (100 * totals["weighted"] / totals["weight"]).clip(0, 100)
     noise = _rerun_noise(reports.dropna(subset="score"), tasks).reindex(estimates.index)
     return estimates.join(noise.where(estimates["value"].notna(), axis=0)).join(counts).reset_index()
@@ -104,6 +105,8 @@ def _tasks(reports: pd.DataFrame, column: str, size: str) -> pd.DataFrame:
 
 
 def _rerun_noise(reports: pd.DataFrame, tasks: pd.DataFrame) -> pd.DataFrame:
+    if not (tasks["samples"] > 1).any():
+        return pd.DataFrame(columns=["score_sd", "rerun_error"], dtype=float)
     slices = tasks.groupby(_SLICE).ngroup()
     share = tasks["weight"] / tasks["weight"].groupby(slices).transform("sum")
     # A task with one sample borrows the others' variance, as long as most tasks have their own.

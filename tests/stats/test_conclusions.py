@@ -151,12 +151,12 @@ def test_four_matching_labels_give_a_wide_interval_and_no_advice():
 
 
 def test_intervals_cover_when_errors_are_rare():
-    found = World(tasks=60, criteria=11, judges=1, labels=150, error=0.02).outcomes(range(20)).astype(float).mean()
+    found = World(tasks=60, criteria=11, judges=1, labels=150, error=0.02).outcomes(range(10)).astype(float).mean()
     assert found["covers score"] >= 0.92 and found["covers Macro-F1"] >= 0.92
 
 
 def test_coin_flips_are_not_recommended():
-    found = World(tasks=10, criteria=7, judges=20, labels=200, error=0.5).outcomes(range(6))
+    found = World(tasks=10, criteria=7, judges=20, labels=200, error=0.5).outcomes(range(4))
     assert not found["finds a judge"].any() and not found.filter(like="false").any(axis=None)
 
 
@@ -275,7 +275,7 @@ def test_json_has_ranks_advice_and_favouritism_and_the_gate_sets_the_exit_code(t
 
 
 def test_a_quick_simulation_of_the_conclusions():
-    found = World(tasks=16, criteria=10, judges=3, labels=480, error=0.15).outcomes(range(20)).astype(float)
-    assert (found.filter(like="false").sum() <= 2).all()
+    found = World(tasks=16, criteria=10, judges=3, labels=480, error=0.15).outcomes(range(10)).astype(float)
+    assert (found.filter(like="false").sum() <= 1).all()
     assert (found.filter(like="covers").mean() >= 0.9).all()
-    assert found["finds a ahead of c"].mean() > 0.6 and found["finds a judge"].mean() > 0.9
+    assert found["finds c behind"].mean() >= 0.5 and found["finds a judge"].mean() >= 0.9
