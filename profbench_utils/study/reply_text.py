@@ -3,24 +3,43 @@
 import re
 import unicodedata
 
-_OPENS = r"<think>|<thinking>|◁think▷|\[THINK\]|<\|channel\|>analysis"
-_CLOSES = r"</think>|</thinking>|◁/think▷|\[/THINK\]|<\|channel\|>final<\|message\|>|assistantfinal"
-_MARKERS = re.compile(
-    rf"({_OPENS}|\Aanalysis(?=(?:We|The|Need|User|Let|I|Yes|No)\b|(?s:.*)assistantfinal))|({_CLOSES})"
+# What opens and what closes inline thinking, on a server that runs no reasoning parser.
+_THINKING = [
+    (r"<(?:\w+[:_])?(?:think|thinking|thought)>", r"</(?:\w+[:_])?(?:think|thinking|thought)>"),
+    (r"◁think▷", r"◁/think▷"),  # Kimi
+    (r"<\|open\|>think<\|sep\|>", r"<\|close\|>think<\|sep\|>"),  # Kimi K3
+    (r"\[THINK\]", r"\[/THINK\]"),  # Mistral
+    (r"<\|START_THINKING\|>", r"<\|END_THINKING\|>"),  # Command
+    (r"<\|inner_prefix\|>", r"<\|inner_suffix\|>"),  # Apertus
+    (r"<\|channel>thought", r"<channel\|>"),  # Gemma
+    (r"<\|channel\|>analysis", r"<\|channel\|>final<\|message\|>"),  # gpt-oss, and below without its special tokens
+    (r"\Aanalysis(?=(?:We|The|Need|User|Let|I|Yes|No)\b|(?s:.*)assistantfinal)", r"assistantfinal"),
+]
+_MARKERS = re.compile("({})|({})".format(*("|".join(side) for side in zip(*_THINKING, strict=True))))
+_WRAPPERS = re.compile(
+    r"<\|(?:return|end)\|>\s*\Z|<\|(?:START|END)_(?:RESPONSE|TEXT)\|>|<\|(?:open|close)\|>(?:response|message)<\|sep\|>"
 )
 _MENTION = re.compile(r"""(\w |.?[`"'(])\|[ `"'.,;:)]""")
-_END_OF_TURN = re.compile(r"<\|(?:return|end)\|>\s*\Z")
 
-_DECORATION = re.compile(r"\\boxed|\\text(?:bf)?|</?answer>|[*_`#>\"'“”‘’$\[\](){}]")  # noqa: RUF001
-_LEAD_IN = r"(?:(?:the |my )?(?:final )?(?:answer|verdict)(?: is\s*:?|\s*:)\s*)?"
-_WORD = r"(yes|no|true|false)"
-_ALONE = re.compile(rf"{_LEAD_IN}(?:{_WORD}|([01]))\s*[.!。]?")
-# "No doubt" and "No-one" open with the word but give no verdict, so it must end a clause.
-_OPENING = re.compile(
-    rf"{_LEAD_IN}{_WORD}(?![\s,]*(?:or|and)?\W*(?:yes|no|true|false)\s*(?:[^\w\s]|$))"
-    r"(?=\s*(?:[^\w\s?/-]|-(?!\w))|\s+(?:it|the|this|there|because|since|as)\b)"
+_MEANS_YES = {"yes", "true", "1", "met", "satisfied"}
+_DECORATION = re.compile(r"\\boxed|\\text(?:bf)?|</?(?:answer|verdict)>|[*_`#>\"'“”‘’$\[\](){}]")  # noqa: RUF001
+_PLAIN = "yes|no|true|false"
+_WORD = rf"{_PLAIN}|(?:not |un)?(?:met|satisfied)"
+_NOUN = r"answer|verdict|judge?ment|decision|conclusion|assessment|criteri(?:on|a)[ _]?(?:met|status)"
+_LABEL = (
+    r"(?:^|(?<=[.!?]) +)(?:(?:so|thus|hence|therefore|overall),? )?(?:the |my )?"
+    rf"(?P<final>final )?(?:{_NOUN})(?: is\s*:?|\s*:)\s*"
 )
-_MEANS_YES = {"yes", "true", "1"}
+# "No doubt" and "No-one" open with the word but give no verdict, so it must end a clause. Nor does "Yes or No".
+_CLAUSE_ENDS = (
+    rf"(?![\s,]*(?:or|and)?\W*(?:{_WORD})\s*(?:[^\w\s]|$))"
+    r"(?= *(?:$|[^\w\s?/-]|-(?!\w))|\s+(?:it|the|this|there|because|since|as)\b)"
+)
+_ALONE = re.compile(rf"(?P<word>{_WORD}|[01])\s*[.!。]?")
+_OPENING = re.compile(rf"(?P<word>{_PLAIN}|(?:un)?met(?= ?[.:-])){_CLAUSE_ENDS}")
+_STATED = re.compile(rf"{_LABEL}(?P<word>(?:{_WORD}){_CLAUSE_ENDS}|[01](?=\.?$))", re.MULTILINE)
+_JSON_FIELD = re.compile(rf'(?<!\\)"(?:final_)?(?:{_NOUN}|met|satisfied)"\s*:\s*"?(?P<word>{_WORD}|[01])"?\s*[,}}]')
+_FIRST_TOKEN = re.compile(rf"(?:{_PLAIN}|[01])\b", re.IGNORECASE)
 
 
 def strip_thinking(text: str, prose: bool = True) -> str:
@@ -40,19 +59,54 @@ def strip_thinking(text: str, prose: bool = True) -> str:
         start, thinking = marker.end(), bool(marker[1])
     if start == 0:
         return text
-    return _END_OF_TURN.sub("", "".join(kept) + ("" if thinking else text[start:])).strip()
+    if not thinking:
+        kept.append(text[start:])
+    return _WRAPPERS.sub("", "".join(kept)).strip()
+
+
+def has_thinking(text: str) -> bool:
+    """Whether there is inline reasoning. Some models write an empty block when thinking is switched off."""
+    unmarked = _WRAPPERS.sub("", _MARKERS.sub("", text)).strip()
+    return len(unmarked) > len(strip_thinking(text).strip())
 
 
 def parse_verdict(reply: str | None) -> bool | None:
-    """Yes, No, or None when the reply gives neither or both.
-
-    The verdict is a whole word that opens the reply or stands alone on its last line.
-    """
-    text = unicodedata.normalize("NFKC", strip_thinking(reply or "", prose=False)).lower()
-    visible = "".join(char for char in text if unicodedata.category(char) != "Cf")
-    lines = [line.strip() for line in _DECORATION.sub("", visible).splitlines() if line.strip()]
-    if not lines:
-        return None
-    matches = [_ALONE.fullmatch(lines[0]) or _OPENING.match(lines[0]), _ALONE.fullmatch(lines[-1])]
-    verdicts = {match[match.lastindex or 0] in _MEANS_YES for match in matches if match}
+    """What the judge concluded: Yes, No, or None when it gives neither or leaves both standing."""
+    opening, later = _verdicts(strip_thinking(reply or "", prose=False))
+    verdicts = later or opening
     return verdicts.pop() if len(verdicts) == 1 else None
+
+
+def answers_first(reply: str) -> bool:
+    """Whether the reply's first token is its only verdict, so that cutting it off there would lose nothing."""
+    opening, later = _verdicts(reply)
+    return bool(_FIRST_TOKEN.match(reply) and opening and not later)
+
+
+def _verdicts(reply: str) -> tuple[set[bool], set[bool]]:
+    """The verdict that opens the reply, and those that stand after it has said more."""
+    text = unicodedata.normalize("NFKC", reply).lower()
+    text = "".join(char for char in text if unicodedata.category(char) != "Cf")
+    lines = [line.strip() for line in _DECORATION.sub("", text).splitlines() if line.strip()]
+    if not lines:
+        return set(), set()
+    first_line, last_line = _ALONE.fullmatch(lines[0]), _ALONE.fullmatch(lines[-1])
+    opening = _meanings(first_line or _OPENING.match(lines[0]))
+    fields = _meanings(*_JSON_FIELD.finditer(text))
+    if fields and text.rstrip("` \r\n").endswith("}"):
+        return opening, fields
+    plain = "\n".join(lines)
+    stated = list(_STATED.finditer(plain))
+    conclusions = [found for found in stated if found["final"] or not plain[found.end() :].strip(" .!")]
+    if conclusions:
+        return opening, _meanings(conclusions[-1])
+    if last_line and len(lines) > 1:
+        # A lone digit may be a quoted figure, and two lone words may be the choices repeated.
+        is_doubtful = first_line or last_line["word"].isdecimal()
+        return opening, _meanings(last_line) | (opening if is_doubtful else set())
+    in_passing = fields | _meanings(*stated)
+    return opening, in_passing | opening if in_passing else set()
+
+
+def _meanings(*matches: re.Match[str] | None) -> set[bool]:
+    return {match["word"] in _MEANS_YES for match in matches if match}

@@ -1,6 +1,6 @@
 import pytest
 
-from profbench_utils.study.reply_text import parse_verdict, strip_thinking
+from profbench_utils.study.reply_text import answers_first, has_thinking, parse_verdict, strip_thinking
 
 YES = ["Yes", "yes", "\u200bYes", "Yes.", "\n\nYes", "**Yes**", "Yes, it gives the", "Yes it does", "True", "1"]
 YES += ["Answer: Yes", "The rate is given.\n\nYes", "\uff39\uff45\uff53", "Yes, no errors appear", '{"verdict": "yes"}']
@@ -20,7 +20,7 @@ NEITHER = [
     "<think>Yes",
 ]
 NEITHER += ["Yes or No", "Yes and no.", "Yes, no.", "No doubt it does", "No-one knows", "1. First", "10", "Yes?"]
-NEITHER += ["Yes, at first.\nNo", "analysisYes maybe", "0.5"]
+NEITHER += ["Yes\nNo", "analysisYes maybe", "0.5", "No, the count is:\n1", "Met the first half only"]
 
 
 @pytest.mark.parametrize(
@@ -44,3 +44,71 @@ def test_verdict(reply, verdict):
 )
 def test_thinking_is_removed_and_nothing_else(report, visible):
     assert strip_thinking(report) == visible
+
+
+@pytest.mark.parametrize(
+    ("reply", "verdict"),
+    [
+        ("Yes, the report covers it. But its figure is wrong.\nFinal judgment: No", False),
+        ("Yes, at first.\nNo", False),
+        ("1. The report gives a rate.\n0", False),
+        ("Yes, it has a rate. It is the wrong one. Therefore, the answer is No.", False),
+        ("No rate at first.\n\n**Final verdict:** Yes, it is in the annex.\nConfidence: high", True),
+        ("The rate is there.\n### Verdict:\n**Yes**\nConfidence: high", True),
+        ("Rate. Answer: Yes\nUnit. Answer: No\nThat is all.", None),
+        ("No. It only says:\nAnswer: Yes\nand stops there.", None),
+        ("The report never says that the answer is yes.", None),
+        ("Conclusion: no rate is needed, so it passes", None),
+        ("Verdict: Yes or No", None),
+        ("Answer: 1.5", None),
+    ],
+)
+def test_the_verdict_is_the_conclusion(reply, verdict):
+    assert parse_verdict(reply) is verdict
+
+
+@pytest.mark.parametrize(
+    ("reply", "verdict"),
+    [
+        ('{"explanation": "No doubt.", "criteria_met": true}', True),
+        ('```json\n{\n  "explanation": "Yes. The answer is yes.",\n  "criteria_met": false\n}\n```', False),
+        ('{"explanation": "It says \\"criteria_met\\": true, oddly", "criteria_met": false}', False),
+        ('{"criterion_status": "UNMET", "explanation": "Yes, in part."}', False),
+        ('{"criterion_status": "MET", "explanation": "No gap."}', True),
+        ('{"verdict": "Not Satisfied", "score": 0.0, "confidence": 1}', False),
+        ('{"verdict": "Satisfied", "score": 1.0, "missing_elements": []}', True),
+        ('{"verdict": "Partially Satisfied", "score": 0.5}', None),
+        ('[{"criteria_met": true}, {"criteria_met": false}]', None),
+        ("MET", True),
+        ("UNMET", False),
+        ("UNMET - no rate is given", False),
+        ("The rate is absent.\nNot met.", False),
+    ],
+)
+def test_the_forms_of_other_benchmarks_graders_are_read(reply, verdict):
+    assert parse_verdict(reply) is verdict
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        "<thought>{}</thought>{}",
+        "<seed:think>{}</seed:think>{}",
+        "<mm:think>{}</mm:think>{}",
+        "<longcat_think>{}</longcat_think>{}",
+        "<|channel>thought\n{}<channel|>{}",
+        "<|inner_prefix|>{}<|inner_suffix|>{}",
+        "<|START_THINKING|>{}<|END_THINKING|><|START_RESPONSE|>{}<|END_RESPONSE|>",
+        "{}<|close|>think<|sep|><|open|>response<|sep|>{}<|close|>response<|sep|><|close|>message<|sep|>",
+    ],
+)
+def test_each_models_thinking_markers_are_known(form):
+    reply = form.format("Yes, perhaps.", "No")
+    assert (parse_verdict(reply), strip_thinking(reply), has_thinking(reply)) == (False, "No", True)
+    assert not has_thinking(form.format("\n", "No"))
+
+
+def test_a_judge_answers_first_if_it_opens_with_its_only_verdict():
+    assert all(map(answers_first, ["Yes", "No.", "0", "True\n\nThe rate is given.", "Yes, it gives the rate."]))
+    others = ["**Yes**", "\nYes", "1. The rate is given.\n1", "Yes, it is there.\nFinal judgment: Yes", "No doubt", "MET"]
+    assert not any(map(answers_first, others))
