@@ -21,6 +21,13 @@ _NUMBER = re.compile(
     r" ?(%|(?:k|m|b|bn|thousand|million|billion)\b)?",
     re.IGNORECASE,
 )
+_MINUS = re.compile(r"(?:(?<![\w%)/^+-])(?<![\d%] )[-−–]|\b(?:minus|negative) )(?:[$€£]|USD ?)?\Z", re.IGNORECASE)
+# Prose and accounts give a negative amount without its sign: "a loss of 4.2m", "fell by 5%", "(4.2m)".
+_DOWNWARD = re.compile(
+    r"\b(?:los[set]|deficit|negative|f[ae]ll|drop|declin|decreas|reduc|down|lower|less|below|cut|shr[aiu]nk|short|"
+    r"outflow|outlay|cost|spend|invest|capex|expens|sav|releas|exotherm)",
+    re.IGNORECASE,
+)
 _ASIDE = re.compile(r"\([^()]*\)|\b(?:such as|for example|e\.g\.).*")
 _SUPERSCRIPT = str.maketrans("⁰¹²³⁴⁵⁶⁷⁸⁹⁻", "0123456789-")
 _SCALES = {"%": 0.01, "k": 1e3, "thousand": 1e3, "m": 1e6, "million": 1e6, "b": 1e9, "bn": 1e9, "billion": 1e9}
@@ -75,7 +82,11 @@ def _wanted(criterion: str) -> list[list[tuple[float, float]]]:
             unit = value / 100 if margin["relative"] and number[3] != "%" else 1
             slack = max(slack, 1.0001 * unit * _value(margin["margin"]))
             low, high = value - slack, value + slack
-        wanted.append([(low * power * scale, high * power * scale) for scale in _scales(number)])
+        signs = _signs(number)
+        if _DOWNWARD.search(text) or re.search(r"\bsign\b", text):  # the words give the direction, or waive it
+            signs = {1, -1}
+        factors = [sign * power * scale for sign in signs for scale in _scales(number)]
+        wanted.append([(min(low * factor, high * factor), max(low * factor, high * factor)) for factor in factors])
     return wanted
 
 
@@ -83,7 +94,22 @@ def _wanted(criterion: str) -> list[list[tuple[float, float]]]:
 def _given(report: str) -> frozenset[float]:
     text = _plain(_MARKUP.sub("", report))
     spelt = {_WORDS.index(word) for word in re.findall(r"[a-z]+", text.lower()) if word in _WORDS}
-    return frozenset(spelt | {_value(n[1]) * _power(n) * s for n in _NUMBER.finditer(text) for s in _scales(n)})
+    written = {
+        sign * _value(number[1]) * _power(number) * scale
+        for number in _NUMBER.finditer(text)
+        for sign in _signs(number)
+        for scale in _scales(number)
+    }
+    return frozenset(spelt | written)
+
+
+def _signs(number: re.Match[str]) -> set[int]:
+    """Negative after a minus. Either, where the words around it or its brackets may stand for one."""
+    before = number.string[max(0, number.start() - 80) : number.start()]
+    if _MINUS.search(before):
+        return {-1}
+    clause = re.split(r"[.;] |\n", before)[-1] + re.split(r"[.;,] |\n", number.string[number.end() :][:30])[0]
+    return {1, -1} if _DOWNWARD.search(clause) or before.rstrip("$€£").endswith("(") else {1}
 
 
 def _plain(text: str) -> str:
