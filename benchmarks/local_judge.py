@@ -49,7 +49,7 @@ def main() -> None:
     shipped = json.loads(local.CALIBRATIONS.read_text(encoding="utf-8"))
     for name in arguments.models:
         wall, cpu = time.perf_counter(), time.process_time()
-        rows = pairs.join(local.measure(pairs, Model(name)))
+        rows = pairs.join(pd.concat(local.measure(pairs, Model(name))))
         wall, cpu = time.perf_counter() - wall, time.process_time() - cpu
         verdicts = conform("verdicts", rows.assign(judge=f"local:{name}", verdict=held_out(rows)))
         study.verdicts = pd.concat([study.verdicts, verdicts], ignore_index=True)

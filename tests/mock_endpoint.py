@@ -8,6 +8,7 @@ import asyncio
 import inspect
 import json
 import re
+import ssl
 import threading
 import zlib
 from collections.abc import Callable
@@ -17,7 +18,7 @@ from typing import Any, Self
 from aiohttp import web
 
 JUDGE_PROMPT = re.compile(r"Response:\n\n(.*)\n\nEvaluate .* criterion: (.*)\. Only answer (\w+) or (\w+)\.", re.DOTALL)
-THINKING = {"minimal": 6, "low": 80, "medium": 200, "high": 440}
+THINKING = {"minimal": 6, "low": 80, "medium": 200, "high": 440, "xhigh": 600, "max": 800}
 
 Answer = dict[str, Any] | web.StreamResponse | None
 
@@ -48,6 +49,32 @@ def error(status: int, message: str = "", headers: dict[str, str] | None = None,
     return web.json_response({"error": {"message": message, **fields}}, status=status, headers=headers)
 
 
+def events(body: dict[str, Any], usage: bool = True) -> list[bytes]:
+    """A reply as the lines of a stream, a few characters at a time."""
+    if "output" in body:
+        chunks = [{"type": "response.created"}, {"type": "response.completed", "response": body}]
+    else:
+        choice, rest = body["choices"][0], {name: body[name] for name in body.keys() - {"choices", "usage"}}
+        texts = {name: text for name, text in choice["message"].items() if isinstance(text, str)}
+        deltas = [{name: text[at : at + 7]} for name, text in texts.items() for at in range(0, len(text), 7)]
+        chunks = [rest | {"choices": [{"delta": delta, "finish_reason": None}]} for delta in deltas]
+        chunks.append(rest | {"choices": [{"delta": {}, "finish_reason": choice["finish_reason"]}]})
+        if usage:
+            chunks.append({"choices": [], "usage": body.get("usage")})
+    return [b": waiting\n\n", *(f"data: {json.dumps(chunk)}\n\n".encode() for chunk in chunks), b"data: [DONE]\n\n"]
+
+
+def stream(lines: list[bytes]) -> web.Response:
+    return web.Response(body=b"".join(lines), content_type="text/event-stream")
+
+
+@dataclass
+class Drop:
+    """An answer that hangs up, after the first `lines` of a stream if there are any."""
+
+    lines: list[bytes] | None = None
+
+
 def chance(*parts: object) -> float:
     return zlib.crc32(repr(parts).encode()) / 2**32
 
@@ -55,13 +82,22 @@ def chance(*parts: object) -> float:
 class MockEndpoint:
     """A context manager with `.url`. `script(request)`, plain or async, gives a body, a response, or None."""
 
-    def __init__(self, script: Callable[[Request], Any] | None = None, port: int = 0, record: bool = True) -> None:
-        self.script, self.port, self.record = script, port, record
+    def __init__(
+        self,
+        script: Callable[[Request], Any] | None = None,
+        port: int = 0,
+        record: bool = True,
+        tls: ssl.SSLContext | None = None,
+    ) -> None:
+        self.script, self.port, self.record, self.tls = script, port, record, tls
         self.requests: list[Request] = []
         self.count = self.in_flight = self.most_in_flight = 0
         self.written: dict[tuple[str, str], int] = {}
         self.files: dict[str, bytes] = {}
         self.batches: dict[str, dict[str, Any]] = {}
+        self.deleted: set[str] = set()
+        self.status: dict[str, Any] = {}  # by path: what a local server tells of itself
+        self.queue_limit = 10**9  # bytes in one batch
         self.batch_status = "completed"
         self.hold_batches = False  # keeps batches in progress
         self.drop_batch_answer = False  # accepts a batch, but answers 500
@@ -73,6 +109,9 @@ class MockEndpoint:
                 web.post("/v1/chat/completions", self._complete),
                 web.post("/v1/responses", self._complete),
                 web.post("/v1/files", self._upload),
+                web.get("/props", self._status),
+                web.get("/api/ps", self._status),
+                web.delete("/v1/files/{id}", self._delete),
                 web.get("/v1/files/{id}/content", self._download),
                 web.post("/v1/batches", self._create_batch),
                 web.get("/v1/batches", self._list_batches),
@@ -84,8 +123,8 @@ class MockEndpoint:
         self.thread.start()
         self.runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.05, handler_cancellation=True)
         self._wait_for(self.runner.setup())
-        self._wait_for(web.TCPSite(self.runner, "127.0.0.1", self.port, backlog=1024).start())
-        self.url = f"http://127.0.0.1:{self.runner.addresses[0][1]}/v1"
+        self._wait_for(web.TCPSite(self.runner, "127.0.0.1", self.port, backlog=1024, ssl_context=self.tls).start())
+        self.url = f"{'https' if self.tls else 'http'}://127.0.0.1:{self.runner.addresses[0][1]}/v1"
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -101,6 +140,7 @@ class MockEndpoint:
         """A judge says Yes when the report has most of the criterion's words. A writer repeats part of its prompt."""
         model, prompt = request.body["model"], request.prompt
         thinking = THINKING.get(request.body.get("reasoning_effort", ""), 0)
+        thinking += request.body.get("thinking", {}).get("budget_tokens", 0) // 100
         if asked := JUDGE_PROMPT.fullmatch(prompt):
             words, report = re.findall(r"\d[\d.,]*\d|\w{5,}", asked[2].lower()), asked[1].lower()
             share = sum(word in report for word in words) / max(len(words), 1)
@@ -113,7 +153,7 @@ class MockEndpoint:
         if request.path.endswith("/responses"):
             message = {"type": "message", "content": [{"type": "output_text", "text": text}]}
             usage = {"input_tokens": tokens_in, "output_tokens": tokens_out}
-            return {"output": [{"type": "web_search_call"}, message], "usage": usage, "error": None}
+            return {"output": [{"type": "web_search_call"}, message], "usage": usage, "status": "completed"}
         body = ok(text, "stop", tokens_in, tokens_out)
         body["usage"]["completion_tokens_details"] = {"reasoning_tokens": thinking}
         return body
@@ -127,14 +167,33 @@ class MockEndpoint:
         return self.plausible(request) if answer is None else answer
 
     async def _complete(self, http: web.Request) -> web.StreamResponse:
-        request = Request(http.path, dict(http.headers), await http.json())
+        request = Request(http.path_qs, dict(http.headers), await http.json())
         self.in_flight += 1
         self.most_in_flight = max(self.most_in_flight, self.in_flight)
         try:
             answer = await self.answer(request)
         finally:
             self.in_flight -= 1
-        return answer if isinstance(answer, web.StreamResponse) else web.json_response(answer)
+        if isinstance(answer, Drop):
+            return await self._hang_up(http, answer.lines)
+        if isinstance(answer, web.StreamResponse):
+            return answer
+        if request.body.get("stream") and ("output" in answer or (answer.get("choices") or [{}])[0].get("message")):
+            return stream(events(answer, usage="stream_options" in request.body))
+        return web.json_response(answer)
+
+    async def _hang_up(self, http: web.Request, lines: list[bytes] | None) -> web.StreamResponse:
+        response = web.StreamResponse(headers={"Content-Type": "text/event-stream"})
+        if lines:
+            await response.prepare(http)
+            await response.write(b"".join(lines))
+            await asyncio.sleep(0.02)
+        assert http.transport
+        http.transport.abort()
+        return response
+
+    async def _status(self, http: web.Request) -> web.Response:
+        return web.json_response(self.status[http.path]) if http.path in self.status else error(404)
 
     async def run_batch(self, requests: bytes) -> tuple[bytes, bytes]:
         """The results and the errors for a file of requests."""
@@ -158,10 +217,18 @@ class MockEndpoint:
     async def _download(self, http: web.Request) -> web.Response:
         return web.Response(body=self.files[http.match_info["id"]])
 
+    async def _delete(self, http: web.Request) -> web.Response:
+        self.deleted.add(http.match_info["id"])
+        return web.json_response({"id": http.match_info["id"], "object": "file", "deleted": True})
+
     async def _create_batch(self, http: web.Request) -> web.Response:
         batch = await http.json() | {"id": f"batch-{len(self.batches)}", "status": self.batch_status}
-        results, errors = await self.run_batch(self.files[batch["input_file_id"]])
-        batch |= {"output_file_id": self._store(results), "error_file_id": self._store(errors) if errors else None}
+        requests = self.files[batch["input_file_id"]]
+        if len(requests) > self.queue_limit:
+            batch |= {"status": "failed", "errors": {"data": [{"code": "token_limit_exceeded", "message": "Full."}]}}
+        else:
+            results, errors = await self.run_batch(requests)
+            batch |= {"output_file_id": self._store(results), "error_file_id": self._store(errors) if errors else None}
         self.batches[batch["id"]] = batch
         return error(500) if self.drop_batch_answer else web.json_response({"id": batch["id"], "status": "validating"})
 

@@ -17,7 +17,7 @@ BaseUrl = Annotated[str | None, Option(metavar="URL", help="Any OpenAI-compatibl
 KeyEnv = Annotated[str | None, Option(metavar="VAR", help="The environment variable that holds the key.")]
 Endpoint = Annotated[
     str | None,
-    Option(help="The kind of server: openai, openrouter, gemini, anthropic, vllm, sglang, llamacpp, ollama."),
+    Option(help="The kind of server: openai, openrouter, gemini, anthropic, azure, vllm, sglang, llamacpp, ollama."),
 ]
 Provider = Annotated[str | None, Option(help="The one OpenRouter host to use.")]
 Effort = Annotated[
@@ -36,6 +36,11 @@ Samples = Annotated[
 Context = Annotated[str, Option(metavar="none|documents|search", help="What the model gets beside the prompt.")]
 Verbosity = Annotated[str | None, Option(help="low, medium or high.")]
 Concurrency = Annotated[int | None, Option(metavar="N", help="Calls in flight [adapts to the endpoint].")]
+Rpm = Annotated[float | None, Option(metavar="N", help="Your limit in requests a minute [found by trying].")]
+Tpm = Annotated[float | None, Option(metavar="N", help="Your limit in tokens a minute [found by trying].")]
+ExtraBody = Annotated[
+    str | None, Option(metavar="JSON", help="More fields for each request, for the server's own options.")
+]
 Timeout = Annotated[
     float | None, Option(metavar="SECONDS", help="For one call [300, plus 1 for every 20 output tokens].")
 ]
@@ -62,7 +67,10 @@ def judge(
     api_key_env: KeyEnv = None,
     endpoint: Endpoint = None,
     provider: Provider = None,
+    extra_body: ExtraBody = None,
     concurrency: Concurrency = None,
+    rpm: Rpm = None,
+    tpm: Tpm = None,
     timeout: Timeout = None,
     price: Price = None,
     max_cost: MaxCost = None,
@@ -90,7 +98,10 @@ def generate(
     api_key_env: KeyEnv = None,
     endpoint: Endpoint = None,
     provider: Provider = None,
+    extra_body: ExtraBody = None,
     concurrency: Concurrency = None,
+    rpm: Rpm = None,
+    tpm: Tpm = None,
     timeout: Timeout = None,
     price: Price = None,
     max_cost: MaxCost = None,
@@ -118,7 +129,10 @@ def sweep(
     api_key_env: KeyEnv = None,
     endpoint: Endpoint = None,
     provider: Provider = None,
+    extra_body: ExtraBody = None,
     concurrency: Concurrency = None,
+    rpm: Rpm = None,
+    tpm: Tpm = None,
     timeout: Timeout = None,
     price: Price = None,
     max_cost: MaxCost = None,
@@ -157,7 +171,10 @@ def evaluate(
     api_key_env: KeyEnv = None,
     endpoint: Endpoint = None,
     provider: Provider = None,
+    extra_body: ExtraBody = None,
     concurrency: Concurrency = None,
+    rpm: Rpm = None,
+    tpm: Tpm = None,
     timeout: Timeout = None,
     price: Price = None,
     max_cost: MaxCost = None,
@@ -171,8 +188,13 @@ def _run(function: str, **arguments: object) -> None:
     """Each command's options are the arguments of the function of the same name."""
     gc.set_threshold(100_000)  # by default a fifth of a quick run goes on scanning the libraries' objects
     from profbench_utils import models
+    from profbench_utils.client import signals
 
-    summary: Summary = getattr(models, function)(**arguments)
+    try:
+        with signals.caught():
+            summary: Summary = getattr(models, function)(**arguments)
+    except KeyboardInterrupt:  # before the calls or after them
+        raise RunStopped("Interrupted. Run it again to go on.") from None
     print(summary)
     gc.freeze()  # spares another such scan on exit
     if summary.unscored:

@@ -1,1 +1,1 @@
-"""The wire to a model, the cache of its replies, and their cost. The only package that imports the openai SDK."""
+"""The wire to a model, the cache of its replies, and their cost. Only batch.py imports the openai SDK."""

@@ -1,125 +1,177 @@
-"""The OpenAI Batch API, and the same files for `vllm run-batch`."""
+"""The OpenAI Batch API."""
 
 import asyncio
-import json
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import suppress
-from pathlib import Path
+from collections import Counter
+from collections.abc import Iterator
 from typing import Any
+from urllib.parse import parse_qsl
 
 import openai
 
+from profbench_utils.client.batch_files import keep_results, request_line
 from profbench_utils.client.calls import Call
+from profbench_utils.client.connection import Connection
+from profbench_utils.client.endpoints import KNOWLEDGE
 from profbench_utils.client.engine import Engine
-from profbench_utils.client.ledger import Ledger
-from profbench_utils.client.protocol import Settings, digest
-from profbench_utils.client.replies import Fixes, dig, read_reply
-from profbench_utils.errors import InputError, log
+from profbench_utils.client.protocol import Settings
+from profbench_utils.client.replies import Fixes
+from profbench_utils.client.request_bodies import request
+from profbench_utils.client.trial import trial
+from profbench_utils.errors import log
 
 MAX_REQUESTS, MAX_BYTES = 50_000, 200_000_000
 FIRST_POLL, LONGEST_POLL = 0.5, 60  # seconds
 ROUNDS = 3  # enough to raise a judge's cap twice
 ENDINGS = ("completed", "failed", "expired", "cancelled")
 
-Asked = dict[str, tuple[Settings, Fixes]]  # by the call's key
+
+class Client(openai.AsyncOpenAI):
+    @property
+    def default_headers(self) -> dict[str, Any]:
+        """The connection's headers are sent instead: the SDK's come from OPENAI_* variables, whatever the address."""
+        return {"Content-Type": "application/json"}
 
 
-def request_line(call: Call) -> bytes:
-    path, body = call.request(call.next_fixes())
-    return json.dumps({"custom_id": call.key, "method": "POST", "url": f"/v1{path}", "body": body}).encode() + b"\n"
-
-
-def export_requests(file: Path, calls: Sequence[Call]) -> None:
-    with suppress(FileNotFoundError), file.open("rb") as old:
-        if (line := old.readline()) and b'"method": "POST"' not in line:
-            raise InputError(f"{file} holds something other than requests, perhaps results. Export to another file.")
-    with file.open("wb") as out:
-        out.writelines(map(request_line, calls))
-
-
-def import_results(file: Path, ledger: Ledger) -> None:
-    asked = {key: (call.settings, call.next_fixes()) for key, call in ledger.calls.items()}
-    with file.open(encoding="utf-8-sig", errors="replace") as lines:
-        if not _keep_results(lines, asked, ledger, source="file") and not all(map(Call.is_done, ledger.calls.values())):
-            raise InputError(
-                f"{file} answers none of these calls. Import with the same model and settings as the export."
-            )
-
-
-async def run_batches(engine: Engine, calls: Sequence[Call]) -> None:
-    """Submit as many calls as the budget covers, wait for them, and go on with the rest."""
-    settings, rounds = calls[0].settings, dict.fromkeys(calls, 0)
-    while pending := [call for call, tries in rounds.items() if tries < ROUNDS and not (tries and call.is_done())]:
-        chosen = _affordable(engine, pending)
-        for part in _split(chosen):
-            await _submit(engine, settings, part)
-        for call in chosen:
-            rounds[call], call.note = rounds[call] + 1, "The batch ended without a reply to this call."
-        held = sum(len(call.replies) for call in chosen)
-        await collect_batches(engine, settings)
-        if engine.stopped or held == sum(len(call.replies) for call in chosen):
-            return
-
-
-async def collect_batches(engine: Engine, settings: Settings, pay_again: bool = False) -> None:
-    """Wait for every batch that was submitted with these settings, in this run or an earlier one."""
-    client, cache = engine.connection.client.with_options(max_retries=6, timeout=600), engine.ledger.cache
-    for file_id, batch_id, calls in cache.open_batches(settings.key):
-        try:
-            if batch_id := batch_id or await _find_batch(client, file_id):
-                await _collect(engine, client, batch_id, {key: (settings, fixes) for key, fixes in calls.items()})
-        except openai.NotFoundError:
-            if not pay_again:
-                lost = f"Batch {batch_id or file_id} cannot be found. Use the key that submitted it"
-                return engine.stop(f"{lost}, or add --retry-unscored to pay for its calls again.")
-        cache.forget_batch(file_id)
-
-
-async def _collect(engine: Engine, client: openai.AsyncOpenAI, batch_id: str, asked: Asked) -> None:
-    log.info(f"Waiting for batch {batch_id}. It goes on if you stop; the same command collects it later.")
-    pause = FIRST_POLL
-    while (batch := await client.batches.retrieve(batch_id)).status not in ENDINGS:
-        await asyncio.sleep(pause := min(1.5 * pause, LONGEST_POLL))
-    for result_id in filter(None, (batch.output_file_id, batch.error_file_id)):
-        results = await client.files.content(result_id)
-        lines = engine.connection.scrub(results.text, shortest=8).split("\n")
-        _keep_results(lines, asked, engine.ledger, source=batch_id)
-    if batch.status != "completed":  # set, not stopped, so that the other batches are still collected
-        reasons = " ".join(error.message or "" for error in (batch.errors and batch.errors.data) or [])
-        engine.stopped = engine.connection.scrub(f"Batch {batch_id} ended as {batch.status}. {reasons[:400]}".strip())
-
-
-async def _submit(engine: Engine, settings: Settings, calls: list[Call]) -> None:
-    content = b"".join(map(request_line, calls))
-    upload = engine.connection.client.with_options(max_retries=2, timeout=600).files
-    file = await upload.create(file=("profbench.jsonl", content), purpose="batch")
-    fixes = {call.key: call.next_fixes() for call in calls}
-    # Noted first and never retried: if the answer is lost, the next run finds the batch by its file.
-    engine.ledger.cache.note_batch(file.id, None, settings.key, fixes)
-    path: Any = "/v1" + calls[0].request({})[0]
-    batch = await engine.connection.client.batches.create(
-        input_file_id=file.id, endpoint=path, completion_window="24h", timeout=600
+def client_for(connection: Connection) -> Client:
+    http = openai.DefaultAsyncHttpxClient(
+        headers=connection.headers, proxy=connection.proxy, verify=connection.tls, trust_env=False
     )
-    engine.ledger.cache.note_batch(file.id, batch.id, settings.key, fixes)
+    http.follow_redirects = False
+    return Client(
+        api_key=connection.key or "none",  # given no key, the SDK would send OPENAI_API_KEY
+        base_url=connection.url,
+        default_query=dict(parse_qsl(connection.query)),
+        max_retries=6,
+        timeout=600,
+        http_client=http,
+    )
 
 
-async def _find_batch(client: openai.AsyncOpenAI, file_id: str) -> str | None:
-    async for batch in client.batches.list(limit=100):
-        if batch.input_file_id == file_id:
-            return batch.id
-    return None
+async def fetch_batches(engine: Engine, settings: Settings) -> None:
+    """Collect the batches that earlier runs left, and send what is still missing if the options ask for batches."""
+    async with client_for(engine.connection) as client:
+        batches = Batches(engine, settings, client)
+        await engine.finish(batches.collect_all())
+        if not engine.options.batch:
+            return
+        if settings.seen.fixes is None or settings.checks_left:
+            await trial(engine, settings)
+            await trial(engine, settings)  # one more call alone, now as the batch will ask it
+        await engine.finish(batches.run(engine.ledger.pending(settings)))
 
 
-def _affordable(engine: Engine, calls: list[Call]) -> list[Call]:
-    budget, reserved = engine.budget, 0.0
-    for index, call in enumerate(calls if budget.is_limited else []):
-        worst = engine.price.worst(call, call.next_fixes())
-        if reserved + worst > budget.left:
-            if index == 0:
-                engine.stopped = f"{budget.exhaust(worst)} A batch reserves each call's whole cap; see --max-tokens."
-            return calls[:index]
-        reserved += worst + budget.excess
-    return calls
+class Batches:
+    def __init__(self, engine: Engine, settings: Settings, client: Client) -> None:
+        self.engine, self.settings, self.client = engine, settings, client
+        self.ledger, self.cache = engine.ledger, engine.ledger.cache
+        self.turned_away: set[str] = set()  # the calls of batches that the account's queue had no room for
+
+    async def run(self, calls: list[Call]) -> None:
+        """Submit as many calls as the budget and the account's queue take, wait for them, and go on with the rest."""
+        engine, most = self.engine, len(calls)
+        rounds: Counter[Call] = Counter()
+        while calls and not engine.stopped:
+            chosen = self.affordable(calls[:most])
+            self.turned_away.clear()
+            for part in _split(chosen):
+                await self.submit(part)
+            await self.collect_all()
+            taken = [call for call in chosen if call.key not in self.turned_away]
+            if len(taken) < len(chosen):
+                most = len(taken) or len(chosen) // 2
+                log.info(f"The account's queue is too short for {len(chosen):,} calls; batches now hold {most:,}.")
+            if not most:
+                engine.stop("The account's queue has no room for a single call. Wait for its other batches to end.")
+            rounds.update(taken)
+            calls = [call for call in calls if not rounds[call] or self.goes_again(call, rounds[call])]
+
+    def goes_again(self, call: Call, rounds: int) -> bool:
+        """A call that needs more room does. So does one that failed, once."""
+        if call.is_done() or rounds >= ROUNDS:
+            return False
+        return call.note is None or (rounds == 1 and self.engine.take_spare_request())
+
+    def affordable(self, calls: list[Call]) -> list[Call]:
+        budget, reserved = self.engine.budget, 0.0
+        for index, call in enumerate(calls if budget.is_limited else []):
+            worst = self.engine.price.worst(call, call.next_fixes())
+            if reserved + worst > budget.left:
+                if index == 0:
+                    self.engine.stop(f"{budget.exhaust(worst)} A batch reserves each call's cap; see --max-tokens.")
+                return calls[:index]
+            reserved += worst + budget.excess
+        return calls
+
+    async def submit(self, calls: list[Call]) -> None:
+        content = b"".join(map(request_line, calls))
+        file = await self.client.files.create(file=("profbench.jsonl", content), purpose="batch")
+        fixes = {call.key: call.next_fixes() for call in calls}
+        # Noted first and never retried: if the answer is lost, the next run finds the batch by its file.
+        await self.note(file.id, None, fixes)
+        path: Any = "/v1" + request(calls[0], {})[0]
+        batch = await self.client.with_options(max_retries=0).batches.create(
+            input_file_id=file.id, endpoint=path, completion_window="24h"
+        )
+        await self.note(file.id, batch.id, fixes)
+        for call in calls:
+            call.note = "The batch ended without a reply to this call."
+
+    async def note(self, file_id: str, batch_id: str | None, fixes: dict[str, Fixes]) -> None:
+        self.cache.note_batch(file_id, batch_id, self.settings.key, fixes)
+        await self.stored()
+
+    async def stored(self) -> None:
+        await self.engine.until_saved()
+        if self.cache.trouble:
+            raise self.cache.trouble
+
+    async def collect_all(self) -> None:
+        """Wait for every batch that was submitted with these settings, in this run or an earlier one."""
+        for file_id, batch_id, fixes in self.cache.open_batches(self.settings.key):
+            results = []
+            try:
+                if batch_id := batch_id or await self.find(file_id):
+                    results = await self.collect(batch_id, fixes)
+            except openai.NotFoundError:
+                if not self.ledger.retry_unscored:
+                    lost = f"Batch {batch_id or file_id} cannot be found. Use the key that submitted it"
+                    return self.engine.stop(f"{lost}, or add --retry-unscored to pay for its calls again.")
+            self.cache.forget_batch(file_id)
+            await self.stored()
+            await self.delete([file_id, *results])
+
+    async def find(self, file_id: str) -> str | None:
+        async for batch in self.client.batches.list(limit=100):
+            if batch.input_file_id == file_id:
+                return batch.id
+        return None
+
+    async def collect(self, batch_id: str, fixes: dict[str, Fixes]) -> list[str]:
+        """Keep a batch's replies. Returns the files that held them."""
+        log.info(f"Waiting for batch {batch_id}. It goes on if you stop; the same command collects it later.")
+        pause, scrub = FIRST_POLL, self.engine.connection.scrub
+        while (batch := await self.client.batches.retrieve(batch_id)).status not in ENDINGS:
+            await asyncio.sleep(pause := min(1.5 * pause, LONGEST_POLL))
+        asked = {key: (self.settings, own) for key, own in fixes.items()}
+        files = [file_id for file_id in (batch.output_file_id, batch.error_file_id) if file_id]
+        for file_id in files:
+            results = await self.client.files.content(file_id)
+            keep_results(scrub(results.text, shortest=8).split("\n"), asked, self.ledger, source=batch_id)
+        errors = (batch.errors and batch.errors.data) or []
+        if any(error.code == KNOWLEDGE["errors"]["queue_full"] for error in errors):
+            self.turned_away.update(fixes)
+        elif batch.status != "completed":  # set, not stopped, so that the other batches are still collected
+            reasons = " ".join(error.message or "" for error in errors)
+            self.engine.stopped = scrub(f"Batch {batch_id} ended as {batch.status}. {reasons[:400]}".strip())
+        return files
+
+    async def delete(self, file_ids: list[str]) -> None:
+        """The provider would otherwise keep the prompts and replies."""
+        for file_id in file_ids:
+            try:
+                await self.client.files.delete(file_id)
+            except openai.APIError:
+                log.warning(f"The batch's file {file_id} could not be deleted at the provider.")
 
 
 def _split(calls: list[Call]) -> Iterator[list[Call]]:
@@ -134,25 +186,3 @@ def _split(calls: list[Call]) -> Iterator[list[Call]]:
         size += length
     if part:
         yield part
-
-
-def _keep_results(lines: Iterable[str], asked: Asked, ledger: Ledger, source: str) -> int:
-    read = skipped = 0
-    for line in filter(None, map(str.strip, lines)):
-        try:
-            result = json.loads(line)
-            key = result["custom_id"]
-            settings, fixes = asked[key]
-        except (ValueError, TypeError, KeyError):
-            skipped += 1
-            continue
-        read += 1
-        body = json.dumps(dig(result, "response", "body") or {"error": result.get("error")})
-        reply = read_reply(body, dig(result, "response", "status_code") or 200)
-        reply.fixes = fixes
-        ledger.keep(settings, key, body, reply, origin=digest(source, line))
-        if reply.failure and key in ledger.calls:
-            ledger.calls[key].note = str(reply.failure)
-    if skipped:
-        log.warning(f"{skipped} lines of the batch's results were skipped: unreadable, or for other calls or settings.")
-    return read

@@ -2,16 +2,18 @@
 
 import json
 import sqlite3
-from collections.abc import Iterator
-from contextlib import nullcontext
+import time
+from collections import deque
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 from filelock import FileLock
 
 from profbench_utils.client.replies import Fixes, Reply, read_reply
-from profbench_utils.errors import InputError
+from profbench_utils.errors import InputError, log
 
 FORMAT = 1
 SCHEMA = f"""
@@ -27,42 +29,116 @@ CREATE TABLE IF NOT EXISTS batches (  -- submitted, or about to be, and not yet 
 );
 PRAGMA user_version = {FORMAT};
 """
+ADD_REPLY = "INSERT OR IGNORE INTO replies VALUES (?, ?, ?, ?, ?, ?, ?, ?)"
+PATIENCE = 0.2  # seconds. SQLite waits for a lock where Ctrl-C cannot reach it, so longer waits are made of these
 
 
 class Cache:
-    def __init__(self, study_path: Path, create: bool = True) -> None:
-        path = study_path / "replies.sqlite"
-        on_disk = create or path.exists()
-        try:
-            # No transactions: each statement is committed as it runs.
-            self.db = sqlite3.connect(
-                path if on_disk else ":memory:", 60, isolation_level=None, check_same_thread=False
-            )
-            version = self.db.execute("PRAGMA user_version").fetchone()[0]
-        except sqlite3.DatabaseError as error:
-            raise InputError(f"{path} cannot be opened: {error}.") from error
-        if version > FORMAT:
-            raise InputError(f"{path} was written by a newer version of profbench-utils. Upgrade to use it.")
-        if version == 0:  # under a lock, since SQLite does not wait its turn to change journal mode
-            with FileLock(study_path / ".locks" / "cache.lock") if on_disk else nullcontext():
-                self.db.executescript(SCHEMA)
-        self.db.execute("PRAGMA synchronous = NORMAL")
+    """Each write is committed at once. One that fails waits in `unsaved`, with all after it, and sets `trouble`."""
+
+    def __init__(self, folder: Path | None, create: bool = True) -> None:
+        """With no `folder`, nothing outlasts the object. Without `create`, the folder is only read."""
+        self.path = (folder or Path()) / "replies.sqlite"
+        self.unsaved: deque[tuple[str, tuple[Any, ...]]] = deque()
+        self.trouble: sqlite3.Error | None = None
+        self.has_warned = False
+        with self._readable():
+            if folder and (create or self.path.exists()):
+                self.db = _connect(self.path.resolve().as_uri() + ("" if create else self._read_only()))
+                version = self._patiently(self.db.execute, "PRAGMA user_version").fetchone()[0]
+                if version > FORMAT:
+                    raise InputError(f"{self.path} was written by a newer version of profbench-utils. Upgrade it.")
+                if version == 0 and create:
+                    with FileLock(folder / ".locks" / "cache.lock"):  # SQLite does not wait to change journal mode
+                        self._patiently(self.db.executescript, SCHEMA)
+                if version or create:
+                    self._patiently(self.db.execute, "PRAGMA synchronous = NORMAL")
+                    return
+                self.db.close()
+            self.db = _connect(":memory:")
+            self.db.executescript(SCHEMA)
+
+    def _read_only(self) -> str:
+        # With no log beside it nobody has the file open, and reading it as any other would make SQLite start one.
+        return "?mode=ro" if self.path.with_name("replies.sqlite-wal").exists() else "?immutable=1"
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
+        if self.unsaved:
+            with suppress(sqlite3.Error):  # emptying the log may make room
+                self.db.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+            self.flush()
         self.db.close()
 
-    def add(self, settings: str, call: str, body: str, reply: Reply, origin: str | None = None) -> bool:
-        """False if a reply from this origin is already held."""
+    @contextmanager
+    def _readable(self) -> Iterator[None]:
+        try:
+            yield
+        except sqlite3.OperationalError as error:
+            raise InputError(f"{self.path} cannot be opened: {error}.") from error
+        except sqlite3.DatabaseError as error:
+            raise InputError(
+                f"{self.path} is damaged and cannot be opened: {error}. Restore a copy, rescue it with sqlite3's "
+                ".recover, or move it away: the study's reports and verdicts stay, and are not bought again."
+            ) from error
+
+    def _patiently(self, execute: Callable[..., sqlite3.Cursor], *arguments: Any) -> sqlite3.Cursor:
+        while True:
+            try:
+                return execute(*arguments)
+            except sqlite3.OperationalError as error:
+                if not _is_lock(error):
+                    raise
+            self.say_locked()
+            time.sleep(PATIENCE)
+
+    def _rows(self, query: str, *values: Any) -> Iterator[Any]:
+        with self._readable():
+            yield from self._patiently(self.db.execute, query, values)
+
+    def _write(self, statement: str, *values: Any) -> None:
+        self.unsaved.append((statement, values))
+        if not self.trouble:
+            self.flush()
+
+    def flush(self) -> None:
+        try:
+            while self.unsaved:
+                self.db.execute(*self.unsaved[0])
+                self.unsaved.popleft()
+            self.trouble = None
+        except sqlite3.Error as error:
+            self.trouble = error
+
+    @property
+    def is_locked(self) -> bool:
+        return self.trouble is not None and _is_lock(self.trouble)
+
+    @property
+    def unsaved_replies(self) -> int:
+        return sum(statement == ADD_REPLY for statement, _ in self.unsaved)
+
+    def say_locked(self) -> None:
+        if not self.has_warned:
+            log.warning(f"Paused: another program has locked {self.path}. Close it to go on, or press Ctrl-C.")
+        self.has_warned = True
+
+    def add(self, settings: str, call: str, body: str, reply: Reply, origin: str | None = None) -> None:
         now = datetime.now(UTC).isoformat(timespec="seconds")
-        row = (settings, call, json.dumps(reply.fixes), body, reply.cost_usd, reply.billed_usd, now, origin)
-        return self.db.execute("INSERT OR IGNORE INTO replies VALUES (?, ?, ?, ?, ?, ?, ?, ?)", row).rowcount > 0
+        costs = reply.cost_usd, reply.billed_usd
+        self._write(ADD_REPLY, settings, call, json.dumps(reply.fixes), body, *costs, now, origin)
+
+    def has_origin(self, origin: str) -> bool:
+        return any(self._rows("SELECT 1 FROM replies WHERE origin = ?", origin))
+
+    def has_replies(self, settings: str) -> bool:
+        return any(self._rows("SELECT 1 FROM replies WHERE settings = ? LIMIT 1", settings))
 
     def replies(self, settings: str) -> Iterator[tuple[str, Reply]]:
         query = "SELECT call, fixes, body, cost_usd, billed_usd FROM replies WHERE settings = ? ORDER BY rowid"
-        for call, fixes, body, cost, billed in self.db.execute(query, (settings,)):
+        for call, fixes, body, cost, billed in self._rows(query, settings):
             reply = read_reply(body)
             reply.fixes, reply.cost_usd, reply.billed_usd = json.loads(fixes), cost, billed
             yield call, reply
@@ -71,12 +147,21 @@ class Cache:
         return {(call, reply.text) for key in settings for call, reply in self.replies(key) if not reply.failure}
 
     def note_batch(self, file_id: str, batch_id: str | None, settings: str, calls: dict[str, Fixes]) -> None:
-        row = (file_id, batch_id, settings, json.dumps(calls))
-        self.db.execute("INSERT OR REPLACE INTO batches VALUES (?, ?, ?, ?)", row)
+        self._write(
+            "INSERT OR REPLACE INTO batches VALUES (?, ?, ?, ?)", file_id, batch_id, settings, json.dumps(calls)
+        )
 
     def open_batches(self, settings: str) -> list[tuple[str, str | None, dict[str, Fixes]]]:
-        rows = self.db.execute("SELECT file_id, batch_id, calls FROM batches WHERE settings = ?", (settings,))
+        rows = self._rows("SELECT file_id, batch_id, calls FROM batches WHERE settings = ?", settings)
         return [(file_id, batch_id, json.loads(calls)) for file_id, batch_id, calls in rows]
 
     def forget_batch(self, file_id: str) -> None:
-        self.db.execute("DELETE FROM batches WHERE file_id = ?", (file_id,))
+        self._write("DELETE FROM batches WHERE file_id = ?", file_id)
+
+
+def _connect(uri: str) -> sqlite3.Connection:
+    return sqlite3.connect(uri, PATIENCE, isolation_level=None, check_same_thread=False, uri=True)
+
+
+def _is_lock(error: sqlite3.Error) -> bool:
+    return error.sqlite_errorname.startswith("SQLITE_BUSY")

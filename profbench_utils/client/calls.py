@@ -1,21 +1,21 @@
-"""One question to a model: its request, the replies that it has had, and whether to ask again."""
+"""One question to a model: its prompt, the replies that it has had, and whether to ask again."""
 
 import re
-import string
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any
 
 from profbench_utils.client.documents import Document
-from profbench_utils.client.protocol import EFFORTS, Settings, digest
+from profbench_utils.client.failures import Failure
+from profbench_utils.client.protocol import Settings, digest
 from profbench_utils.client.replies import Fixes, Reply
 
 CHARACTERS_PER_TOKEN = 3.2  # ProfBench's judge prompts, by Table 2
+TEMPLATE_TOKENS = 200  # that a server may add around the messages
 PDF_PAGE_TOKENS = 1000  # the page image, which is billed beside its text
 SEARCH_TOKENS = 240_000  # o3's mean in Table 4
 SMALLEST_CUT = 256  # tokens. No context leaves less of a prompt, so a lower count is a placeholder
-EMPTY = "The reply was empty."
 
 
 @dataclass(slots=True, eq=False)
@@ -27,8 +27,9 @@ class Call:
     documents: Sequence[Document] = ()
     history: Sequence[dict[str, Any]] = ()  # earlier turns of a conversation
     key: str = field(init=False)
-    replies: list[Reply] = field(default_factory=list, init=False)
-    note: str | None = field(default=None, init=False)  # why this run got no reply
+    replies: list[Reply] = field(default_factory=list, init=False)  # all that were paid for
+    sound: list[Reply] = field(default_factory=list, init=False)  # those that answer the question
+    note: str | None = field(default=None, init=False)  # why the last request got no answer
 
     def __post_init__(self) -> None:
         files = [(document.name, document.checksum) for document in self.documents]
@@ -42,100 +43,76 @@ class Call:
         native = self.native(fixes)
         return "".join(d.as_text() for d in self.documents if d not in native) + self.prefix + self.rest
 
-    def request(self, fixes: Fixes) -> tuple[str, dict[str, Any]]:
-        """The path to post to, and the body."""
-        settings, endpoint, values = self.settings, self.settings.endpoint, self.settings.values(fixes)
-        body: dict[str, Any] = {"model": settings.model}
-        content: Any = self.text(fixes)
-        if files := [document.as_part(values["pdf"]) for document in self.native(fixes)]:
-            content = [*files, {"type": "text", "text": content}]
-        if values["hints"] and self.prefix and self.rest:
-            if endpoint.affinity_field:
-                body[endpoint.affinity_field] = digest(settings.key, self.prefix)
-            if mark := settings.traits.cache_mark:
-                content = [{"type": "text", "text": self.prefix, **mark}, {"type": "text", "text": self.rest}]
-                body |= settings.traits.cache_options
-        messages = [*self.history, {"role": "user", "content": content}]
-        body |= {"temperature": values["temperature"], "top_p": values["top_p"]}
-        effort, verbosity = values["effort"], values["verbosity"]
-        if settings.search and endpoint.search == "responses":
-            body |= {"input": messages, "max_output_tokens": values["cap"], "tools": [{"type": "web_search"}]}
-            body |= {"reasoning": effort and {"effort": effort}, "text": verbosity and {"verbosity": verbosity}}
-            return "/responses", _without_nulls(body)
-        body |= {"messages": messages, values["cap_field"]: values["cap"], "verbosity": verbosity}
-        if effort and endpoint.effort_as == "thinking":
-            budget = max(1024, int(EFFORTS[effort] * settings.cap(fixes)))
-            body["thinking"] = (
-                {"type": "enabled", "budget_tokens": budget} if effort != "none" else {"type": "disabled"}
-            )
-        else:
-            body["reasoning_effort"] = effort
-        if effort and endpoint.effort_as == "template":
-            body["chat_template_kwargs"] = {"reasoning_effort": effort}
-        if settings.search:  # Exa is the engine that the paper's runs got from OpenRouter
-            body["tools"] = [{"type": "openrouter:web_search", "parameters": {"engine": "exa"}}]
-        if settings.provider:
-            body["provider"] = {"order": [settings.provider], "allow_fallbacks": False}
-        body["plugins"] = endpoint.plugins + (endpoint.pdf_plugins if files else []) or None
-        return "/chat/completions", _without_nulls(body)
-
     def tokens_in(self, fixes: Fixes) -> tuple[int, int]:
-        """The prompt's likely size in tokens, and its most."""
+        """The prompt's likely size in tokens, and its most: no token is shorter than a byte."""
         pages = [page for document in self.native(fixes) for page in document.pages]
-        text = "".join([self.text(fixes), *pages, *(str(turn["content"]) for turn in self.history)]).encode()
-        symbols = len(text.translate(None, (string.ascii_letters + " ").encode()))  # at worst a token each
-        unseen = len(pages) * PDF_PAGE_TOKENS + self.settings.search * SEARCH_TOKENS
-        return int(len(text) / CHARACTERS_PER_TOKEN) + unseen, symbols + (len(text) - symbols) // 3 + 100 + 3 * unseen
+        size = len("".join([self.text(fixes), *pages, *(str(turn["content"]) for turn in self.history)]).encode())
+        unseen = len(pages) * PDF_PAGE_TOKENS + (SEARCH_TOKENS if self.settings.search else 0)
+        return int(size / CHARACTERS_PER_TOKEN) + unseen, size + TEMPLATE_TOKENS + 3 * unseen
 
-    def fault(self, reply: Reply) -> str | None:
-        """Why a reply is no answer to this question."""
-        if reply.failure:
-            return str(reply.failure)
-        if reply.tokens_in and _was_cut_short(self.text(reply.fixes), reply.tokens_in):
-            return (
+    def receive(self, reply: Reply) -> None:
+        """Take in a reply that was paid for. One that is no answer to this question gets a failure."""
+        reply.failure = reply.failure or self._fault(reply)
+        self.replies.append(reply)
+        self.note = str(reply.failure) if reply.failure else None
+        if not reply.failure:
+            self.sound.append(reply)
+
+    def _fault(self, reply: Reply) -> Failure | None:
+        if self._was_cut_short(reply):
+            return Failure(
                 f"The server read only {reply.tokens_in:,} tokens of a longer prompt. Raise its context length "
-                "(OLLAMA_CONTEXT_LENGTH in Ollama, --ctx-size in llama.cpp) and run again."
+                "(OLLAMA_CONTEXT_LENGTH in Ollama, --ctx-size in llama.cpp) and run again.",
+                is_lasting=True,
             )
         if reply.cut and "budget" in reply.fixes:
-            return "The cost limit left too little room for the reply."
+            return Failure("The cost limit left too little room for the reply.", is_lasting=True)
+        if self.settings.role == "generator" and not reply.ending:
+            return Failure("The reply may be unfinished: the endpoint gave no finish reason.", is_wasteful=True)
         if self.settings.role == "judge" and not (reply.text.strip() or reply.cut or reply.refused):
-            return EMPTY
+            return Failure("The reply was empty.", is_wasteful=True)
         return None
 
+    def _was_cut_short(self, reply: Reply) -> bool:
+        read = reply.tokens_in or 0
+        if read < SMALLEST_CUT:
+            return False
+        if context := reply.fixes.get("context"):  # Ollama keeps as much as fits, or a few tokens over half of that
+            is_halved = 0 <= read - context // 2 <= 3 and self.tokens_in(reply.fixes)[0] > 0.8 * context
+            if read >= context - 1 or is_halved:
+                return True
+        prompt = self.text(reply.fixes)
+        if read > len(prompt) / 5:
+            return False
+        # A tokenizer needs about a token or more for each of these pieces, and few contexts are under 2,048 tokens.
+        pieces = _pieces(prompt[: len(prompt) // 1000 * 1000])
+        return pieces > 1800 and read < 0.7 * pieces
+
     def answer(self) -> Reply | None:
-        """The first reply with a verdict, or else the last sound one. For a report, the first sound one."""
-        sound = [reply for reply in self.replies if not self.fault(reply)]
-        if self.settings.role == "generator":
-            return sound[0] if sound else None
-        return next((r for r in sound if r.verdict is not None), sound[-1] if sound else None)
+        """The first sound reply that settles the question, or else the last."""
+        if len(self.sound) > 1:
+            for reply in self.sound:
+                has_result = self.settings.role == "generator" or self.settings.verdict(reply) is not None
+                if has_result and not self.settings.more_room(reply):
+                    return reply
+        return self.sound[-1] if self.sound else None
+
+    def verdict(self) -> bool | None:
+        answer = self.answer()
+        return self.settings.verdict(answer) if answer else None
 
     def is_done(self) -> bool:
         answer = self.answer()
         return answer is not None and not self.settings.more_room(answer)
 
-    def lacks_verdict(self) -> bool:
-        return all(reply.verdict is None or self.fault(reply) for reply in self.replies)
-
     def why_unanswered(self) -> str:
-        return self.note or (self.replies and self.fault(self.replies[-1])) or "Not asked yet."
+        return self.note or "Not asked yet."
 
     def next_fixes(self) -> Fixes:
         """Follows from stored replies alone, so a restart sends what an unbroken run would have."""
         answer = self.answer()
-        room = answer and self.settings.more_room(answer)
-        return (self.settings.learnt or {}) | (answer.fixes | room if answer and room else {})
-
-
-def _without_nulls(body: dict[str, Any]) -> dict[str, Any]:
-    return {name: value for name, value in body.items() if value is not None}
-
-
-def _was_cut_short(prompt: str, tokens_read: int) -> bool:
-    if not SMALLEST_CUT <= tokens_read <= len(prompt) / 5:
-        return False
-    # A tokenizer needs about a token or more for each of these pieces, and few contexts are under 2,048 tokens.
-    pieces = _pieces(prompt[: len(prompt) // 1000 * 1000])
-    return pieces > 1800 and tokens_read < 0.7 * pieces
+        larger = self.settings.more_room(answer) if answer else None
+        return larger or self.settings.first_fixes()
 
 
 @lru_cache(maxsize=64)

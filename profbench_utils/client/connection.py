@@ -1,55 +1,86 @@
-"""The line to an endpoint. Its key goes out in one header, and is taken out of whatever comes back."""
+"""The line to an endpoint. Its key goes out in the headers, and is taken out of whatever comes back."""
 
 import json
-from typing import Any
+import os
+import re
+import ssl
+from contextlib import suppress
+from ipaddress import ip_address
+from typing import Any, Self
+from urllib.parse import urlsplit
+from urllib.request import getproxies, proxy_bypass
 
-import httpx2
-import openai
+import aiohttp
 
 from profbench_utils.client.endpoints import KNOWLEDGE, Endpoint
-from profbench_utils.client.replies import Failure, Reply, read_reply
+from profbench_utils.client.failures import Failure
+from profbench_utils.client.replies import Reply, read_reply
+from profbench_utils.client.streams import join_stream
+from profbench_utils.errors import InputError
 
-UNREACHABLE = "The connection failed"
-
-
-class Client(openai.AsyncOpenAI):
-    @property
-    def default_headers(self) -> dict[str, Any]:
-        """The SDK adds headers from OPENAI_* variables, which are for OpenAI alone to see."""
-        if str(self.base_url).rstrip("/") == KNOWLEDGE["endpoints"]["openai"]["url"]:
-            return super().default_headers
-        return {"Accept": "application/json", "Content-Type": "application/json", "User-Agent": self.user_agent}
+NOT_SENT = (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError, aiohttp.ClientHttpProxyError)
+UNTRUSTED = "Its certificate is not trusted. If your organisation signs its own, set SSL_CERT_FILE to its CA file."
 
 
 class Connection:
-    def __init__(self, endpoint: Endpoint, most_in_flight: int) -> None:
+    def __init__(self, endpoint: Endpoint) -> None:
         self.endpoint, self.key = endpoint, endpoint.key()
-        limits = httpx2.Limits(max_connections=most_in_flight, keepalive_expiry=4)
-        self.client = Client(
-            api_key=self.key or "none",  # given no key, the SDK would send OPENAI_API_KEY
-            base_url=endpoint.url,
-            max_retries=0,
-            timeout=httpx2.Timeout(None, connect=30),
-            http_client=openai.DefaultAioHttpClient(limits=limits, follow_redirects=False),
+        self.url, _, self.query = str(endpoint.url).partition("?")
+        self.proxy = proxy_for(self.url)
+        self.tls = _tls_context() if self.url.startswith("https") else True
+        self.echoed_key = _in_any_escaping(self.key or "")
+        self.headers = {"Authorization": f"Bearer {self.key or 'none'}", "User-Agent": "profbench-utils"}
+        if self.key and endpoint.key_header:
+            self.headers[endpoint.key_header] = self.key
+        if self.url == KNOWLEDGE["endpoints"][endpoint.name].get("url"):  # for the provider alone to see
+            self.headers |= {name: os.environ[var] for name, var in endpoint.header_env.items() if var in os.environ}
+
+    async def __aenter__(self) -> Self:
+        self.session = aiohttp.ClientSession(
+            connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=4, ssl=self.tls),
+            headers=self.headers | {"Content-Type": "application/json"},
+            timeout=aiohttp.ClientTimeout(sock_connect=30),
+            proxy=self.proxy,
         )
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.session.close()
 
     async def post(self, path: str, request: dict[str, Any]) -> tuple[str, Reply]:
         """The body that came back, and what it says."""
-        url, content = f"{self.endpoint.url}{path}", json.dumps(request).encode()
+        content = json.dumps(request).encode()
         try:
-            response = await self.client.post(url, content=content, cast_to=httpx2.Response)
-        except openai.APIStatusError as error:
-            response = error.response
-        except openai.APIConnectionError as error:
-            return "", Reply(failure=Failure(self.scrub(f"{UNREACHABLE}: {error.__cause__ or error}")))
-        body = self.scrub(response.content.decode(errors="replace"), shortest=8 if response.is_success else 4)
-        return body, read_reply(body, response.status_code, response.headers)
+            async with self.session.post(
+                self.url + path, params=self.query, data=content, allow_redirects=False
+            ) as response:
+                body = await _read_body(response)
+        except aiohttp.ClientError as error:
+            return "", Reply(failure=self._broken(error))
+        if body is None:
+            return "", Reply(failure=Failure("The connection failed before the reply's end."))
+        body = self.scrub(body, shortest=8 if response.ok else 4)
+        return body, read_reply(body, response.status, response.headers)
+
+    async def status(self, path: str) -> Any:
+        """What a server tells of itself at a path beside /v1, or None."""
+        url, timeout = self.url.removesuffix("/v1") + path, aiohttp.ClientTimeout(10)
+        with suppress(aiohttp.ClientError, TimeoutError, ValueError):
+            async with self.session.get(url, timeout=timeout, allow_redirects=False) as response:
+                return await response.json()
+        return None
+
+    def _broken(self, error: aiohttp.ClientError) -> Failure:
+        # A proxy's error spells out the proxy's address, with any password.
+        cause = f"the proxy answered {error.status}" if isinstance(error, aiohttp.ClientHttpProxyError) else error
+        message = self.scrub(f"The connection failed: {cause}")
+        if isinstance(error, aiohttp.ClientConnectorCertificateError):
+            return Failure(f"{UNTRUSTED} {message}", was_sent=False, is_lasting=True)
+        return Failure(message, was_sent=not isinstance(error, NOT_SENT))
 
     def scrub(self, text: str, shortest: int = 4) -> str:
         """Some endpoints echo the key. A very short one is a placeholder, and could be part of any word."""
-        if not self.key or len(self.key) < shortest:
-            return text
-        return text.replace(self.key, "[key]").replace(self.key.replace("/", "\\/"), "[key]")
+        return self.echoed_key.sub("[key]", text) if len(self.key or "") >= shortest else text
 
     def explain(self, failure: Failure) -> str:
         if failure.status in (401, 403):
@@ -58,4 +89,52 @@ class Connection:
             hint = "Check the model's name, and whether the address should end in /v1."
         else:
             hint = f"It asks for a wait of {failure.wait:.0f} s." if failure.wait else ""
-        return f"{self.endpoint.url} answered {failure} {hint}".strip()
+        return f"{self.endpoint.url}: {failure} {hint}".strip()
+
+
+def proxy_for(url: str) -> str | None:
+    """The proxy that the environment names for an address. This machine is always reached directly."""
+    parts, proxies = urlsplit(url), getproxies()
+    kind = parts.scheme if parts.scheme in proxies else "all"
+    if kind not in proxies or _is_loopback(str(parts.hostname)) or proxy_bypass(parts.netloc):
+        return None
+    proxy = proxies[kind] if "://" in proxies[kind] else f"http://{proxies[kind]}"
+    if not proxy.startswith(("http://", "https://")):
+        raise InputError(
+            f"{kind.upper()}_PROXY names a {proxy.partition(':')[0]} proxy, and only HTTP proxies can be used. "
+            f"Set {parts.scheme.upper()}_PROXY to an http:// address, or add {parts.hostname} to NO_PROXY."
+        )
+    return proxy
+
+
+def _is_loopback(host: str) -> bool:
+    try:
+        return ip_address(host).is_loopback or ip_address(host).is_unspecified
+    except ValueError:
+        return host == "localhost"
+
+
+def _tls_context() -> ssl.SSLContext:
+    """Trusts SSL_CERT_FILE or SSL_CERT_DIR, or else what the system does."""
+    from httpx2 import create_ssl_context  # slow to import, and a local server needs none
+
+    return create_ssl_context()
+
+
+def _in_any_escaping(key: str) -> re.Pattern[str]:
+    """The key as it is, or with its punctuation escaped for JSON, a URL or HTML."""
+    forms = [
+        char if char.isalnum() else rf"(?:\\*{re.escape(char)}|(?i:(?:\\+u00|%|&#x){ord(char):x};?)|&#{ord(char)};)"
+        for char in key
+    ]
+    return re.compile("".join(forms))
+
+
+async def _read_body(response: aiohttp.ClientResponse) -> str | None:
+    if response.content_type != "text/event-stream" or not response.ok:
+        return (await response.read()).decode(errors="replace")
+    stream = bytearray()
+    with suppress(aiohttp.ClientError):  # a line may drop after the reply's last word
+        async for piece in response.content.iter_any():
+            stream += piece
+    return join_stream(bytes(stream))

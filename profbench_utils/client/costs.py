@@ -8,10 +8,10 @@ from typing import Any
 from profbench_utils.client.calls import Call
 from profbench_utils.client.endpoints import KNOWLEDGE, Endpoint, traits
 from profbench_utils.client.replies import Fixes, Reply
+from profbench_utils.client.request_bodies import MOST_SEARCHES
 from profbench_utils.errors import InputError
 
 SEARCH_FEE = 0.01  # dollars a search at OpenAI, beside the tokens
-MOST_SEARCHES = 30
 
 
 def total(amounts: Iterable[Any]) -> Any:
@@ -24,7 +24,8 @@ class Price:
     """Dollars per million tokens: the user's, or else the model's list price in the genai-prices catalogue."""
 
     def __init__(self, model: str, endpoint: Endpoint, given: str | Sequence[float] | None) -> None:
-        self.model, self.given = model, None if given is None else _parse_price(given)
+        self.model = model
+        self.given = None if given is None else _parse_price(given)
         home = KNOWLEDGE["endpoints"].get(traits(model).home, {})
         self.catalogue = None if self.given else endpoint.catalogue or home.get("catalogue")
         self.is_providers_own = endpoint.catalogue is not None
@@ -51,13 +52,15 @@ class Price:
 
     def cost(self, reply: Reply) -> float | None:
         """The list price on the day of the reply, unless the user names another."""
-        return self.of(reply.tokens_in, reply.tokens_out) if self.given or reply.cost_usd is None else reply.cost_usd
+        if self.given or reply.cost_usd is None:
+            return self.of(reply.tokens_in, reply.tokens_out)
+        return reply.cost_usd
 
     def worst(self, call: Call, fixes: Fixes) -> float:
         settings = call.settings
         surcharge = 1.25 if settings.traits.cache_mark else 1  # for writing to the cache
         tokens = self.of(int(call.tokens_in(fixes)[1] * surcharge), settings.cap(fixes)) or 0
-        return tokens + settings.search * MOST_SEARCHES * SEARCH_FEE
+        return tokens + (MOST_SEARCHES * SEARCH_FEE if settings.search else 0)
 
     def describe(self) -> dict[str, Any] | None:
         if not self.is_known:
@@ -108,7 +111,9 @@ class Budget:
 
     @classmethod
     def of(cls, max_cost: "float | Budget | None") -> "Budget":
-        return max_cost if isinstance(max_cost, Budget) else cls(math.inf if max_cost is None else max_cost)
+        if isinstance(max_cost, Budget):
+            return max_cost
+        return cls(math.inf if max_cost is None else max_cost)
 
     @property
     def is_limited(self) -> bool:

@@ -7,28 +7,48 @@ from tqdm.auto import tqdm
 
 from profbench_utils.client.cache import Cache
 from profbench_utils.client.calls import Call
-from profbench_utils.client.costs import Budget, Price
+from profbench_utils.client.costs import Price
+from profbench_utils.client.options import Options
 from profbench_utils.client.protocol import Settings
-from profbench_utils.client.replies import Reply
+from profbench_utils.client.replies import Fixes, Reply
+
+ATTEMPTS = 7
+
+
+def spare_requests(calls: int) -> int:
+    """How often a whole run may repeat a request that was perhaps billed. This is what bounds its cost."""
+    return min((ATTEMPTS - 1) * calls, 30 + calls // 4)
 
 
 class Ledger:
-    def __init__(self, cache: Cache, price: Price, budget: Budget, calls: Sequence[Call]) -> None:
-        self.cache, self.price, self.budget = cache, price, budget
+    def __init__(self, cache: Cache, price: Price, options: Options, calls: Sequence[Call]) -> None:
+        self.cache, self.price, self.budget = cache, price, options.budget
+        self.retry_unscored = options.retry_unscored
         self.calls = {call.key: call for call in calls}
+        self.settings = list(dict.fromkeys(call.settings for call in calls))
+        self.asked: set[Call] = set()  # in this run
         self.new: list[Reply] = []
+        self.unanswered: list[float] = []  # the worst case of each request that got no reply and may have been billed
         self.spent = 0.0
         self.bar: tqdm | None = None
         self.counted: set[str] = set()
-        for settings in {call.settings for call in calls}:
+        for settings in self.settings:
             for key, reply in cache.replies(settings.key):
-                call = self.calls.get(key)
-                if call:
-                    call.replies.append(reply)
-                if settings.learnt is None and not (
-                    (call.fault(reply) if call else reply.failure) or settings.more_room(reply)
-                ):
-                    settings.learn(reply.fixes)
+                self._hand_out(settings, key, reply)
+
+    def _hand_out(self, settings: Settings, key: str, reply: Reply) -> None:
+        if key in self.calls:
+            self.calls[key].receive(reply)
+        if not reply.failure:
+            settings.learn(reply)
+
+    def pending(self, settings: Settings | None = None) -> list[Call]:
+        """The calls that this run has still to ask."""
+        calls = [call for call in self.calls.values() if settings in (None, call.settings) and call not in self.asked]
+        return [call for call in calls if not call.is_done() or self._is_to_retry(call)]
+
+    def _is_to_retry(self, call: Call) -> bool:
+        return self.retry_unscored and call.settings.role == "judge" and call.verdict() is None
 
     def show_progress(self, name: str, total: int) -> tqdm:
         is_watched = sys.stderr.isatty() or "ipykernel" in sys.modules  # a log file needs fewer lines
@@ -37,18 +57,26 @@ class Ledger:
 
     def keep(self, settings: Settings, key: str, body: str, reply: Reply, origin: str | None = None) -> None:
         """Commit a reply before anything else is done with it. A failure is kept only if it used tokens."""
+        call = self.calls.get(key)
         if reply.failure and not reply.tokens_in:
+            if call:
+                call.note = str(reply.failure)
+            return
+        if origin and self.cache.has_origin(origin):
             return
         self.price.stamp(reply, batch=origin is not None)
-        if not self.cache.add(settings.key, key, body, reply, origin):
-            return
+        self.cache.add(settings.key, key, body, reply, origin)
         self.new.append(reply)
         self.spent += reply.cost_usd or reply.billed_usd or 0
-        if call := self.calls.get(key):
-            call.replies.append(reply)
-            if self.budget.is_limited:
-                self.budget.charge(reply, self.price.worst(call, reply.fixes))
+        self._hand_out(settings, key, reply)
+        if call and self.budget.is_limited:
+            self.budget.charge(reply, self.price.worst(call, reply.fixes))
         if self.bar is not None and call and key not in self.counted:
             self.counted.add(key)
             self.bar.set_postfix_str(f"${self.spent:.4f}" if self.spent else "", refresh=False)
             self.bar.update()
+
+    def write_off(self, call: Call, fixes: Fixes) -> None:
+        """Count the worst case of a request that the endpoint may have finished, and billed, unheard."""
+        self.unanswered.append(self.price.worst(call, fixes))
+        self.budget.spent += self.unanswered[-1]

@@ -1,13 +1,23 @@
 """The options that every command which calls a model takes."""
 
+import json
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from profbench_utils.client.costs import Budget, Price
 from profbench_utils.client.endpoints import Endpoint, clean_url, find_endpoint, traits
 from profbench_utils.errors import InputError
 from profbench_utils.study.schema import Record
+
+# The cost limit, the cache and a run's name rest on these fields.
+MANAGED_FIELDS = {"model", "messages", "input", "stream", "n", "reasoning_effort", "temperature", "verbosity"}
+MANAGED_FIELDS |= {"max_tokens", "max_completion_tokens", "max_output_tokens"}
+
+
+class UnknownPrice(InputError):
+    """A cost limit cannot be kept for a model with no price."""
 
 
 @dataclass
@@ -27,12 +37,16 @@ class Options:
     batch: bool = False
     export_batch: Path | str | None = None
     import_batch: Path | str | None = None
+    extra_body: Any = None  # a dict, or its JSON
+    rpm: float | None = None
+    tpm: float | None = None
 
     def __post_init__(self) -> None:
         self.base_url = clean_url(self.base_url) if self.base_url else None
         self.budget = Budget.of(self.max_cost)
-        if not all(value is None or value > 0 for value in (self.concurrency, self.timeout)):
-            raise InputError("--concurrency and --timeout must be above 0.")
+        self.extra_body = _parse_extra_body(self.extra_body) if self.extra_body else None
+        if not all(value is None or value > 0 for value in (self.concurrency, self.timeout, self.rpm, self.tpm)):
+            raise InputError("--concurrency, --timeout, --rpm and --tpm must be above 0.")
         if sum(map(bool, (self.batch, self.export_batch, self.import_batch))) > 1:
             raise InputError("Choose one of --batch, --export-batch and --import-batch.")
 
@@ -43,9 +57,12 @@ class Options:
     def address(self, model: str) -> Record:
         """The settings that say who answers."""
         endpoint = self.endpoint or ("vllm" if self.is_offline else None)
-        is_elsewhere = endpoint and not self.base_url and endpoint != traits(model).home
-        settings = {"model": model, "base_url": self.base_url, "provider": self.provider}
-        return settings | ({"endpoint": endpoint} if is_elsewhere else {})
+        settings: Record = {"model": model, "base_url": self.base_url, "provider": self.provider}
+        if endpoint and not self.base_url and endpoint != traits(model).home:
+            settings["endpoint"] = endpoint
+        if self.extra_body:
+            settings["extra_body"] = self.extra_body
+        return settings
 
     def find(self, model: str, earlier: Record) -> tuple[Endpoint, Price]:
         """The model's endpoint and price. A price given in the `earlier` record of the same run still holds."""
@@ -56,5 +73,17 @@ class Options:
         applies = known.get("source") == "given" and earlier["settings"].get("model") == model
         price = Price(model, endpoint, self.price or (known["usd_per_million"] if applies else None))
         if self.budget.is_limited and not price.is_known:
-            raise InputError(f"--max-cost needs a price, and none is known for {model}. Give --price IN,OUT.")
+            raise UnknownPrice(f"--max-cost needs a price, and none is known for {model}. Give --price IN,OUT.")
         return endpoint, price
+
+
+def _parse_extra_body(given: Any) -> Record:
+    try:
+        fields = json.loads(given if isinstance(given, str) else json.dumps(given))
+    except (TypeError, ValueError):
+        fields = None
+    if not isinstance(fields, dict):
+        raise InputError("""--extra-body is a JSON object, such as '{"top_k": 20}'.""")
+    if managed := sorted(MANAGED_FIELDS & set(fields)):
+        raise InputError(f"--extra-body cannot set {', '.join(managed)}: the run and its other options do.")
+    return fields

@@ -1,65 +1,34 @@
 """Read what an endpoint sent back: a reply, or the reason why there is none."""
 
 import json
-import re
-import time
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from email.utils import mktime_tz, parsedate_tz
 from functools import lru_cache
 from typing import Any
 
-from profbench_utils.study.reply_text import parse_verdict, strip_thinking
+from profbench_utils.client.endpoints import KNOWLEDGE
+from profbench_utils.client.failures import Failure, retry_after
+from profbench_utils.study.reply_text import has_thinking, parse_verdict, strip_thinking
 
-# How a request differed from the one first planned, e.g. {"top_p": None, "cap": 16}.
+# How a request differed from the one first planned, e.g. {"top_p": None, "cap": 16}. See Settings.values.
 Fixes = dict[str, Any]
 
-WILL_NOT_LIFT = re.compile(
-    r"insufficient_quota|credit_balance|balance is too low|spend_limit|usage_limit_exceeded|billing_error"
-    r"|api.key.(not valid|invalid|expired)|(invalid|incorrect).api.key",
-    re.IGNORECASE,
+ENDINGS = {reason: ending for ending, reasons in KNOWLEDGE["finish_reasons"].items() for reason in reasons}
+UNSEEN_TOKENS = 16  # of a reply's output, that its text need not account for
+ONLY_REASONING = (
+    "The server put the whole reply in its reasoning field and left the answer empty. "
+    "Its reasoning parser does not fit this model or its chat template."
 )
 
 
 @dataclass(slots=True)
-class Failure:
-    message: str
-    status: int | None = None  # None when no HTTP status says what went wrong
-    wait: float | None = None  # seconds that the endpoint asked for
-
-    @property
-    def is_fatal(self) -> bool:
-        """No other call would fare better."""
-        if self.status == 403:
-            return not re.search("moderation|flagged", self.message)
-        if self.status == 429 and re.search("per.day|PerDay", self.message):
-            return True
-        return self.status == 404 or self.is_about_account
-
-    @property
-    def is_about_account(self) -> bool:
-        """A wrong key or no credit, whatever the model."""
-        unpaid = self.status == 402 and not self.is_rate_limit
-        return self.status == 401 or unpaid or bool(WILL_NOT_LIFT.search(self.message))
-
-    @property
-    def is_rate_limit(self) -> bool:
-        return self.status == 429 or (self.status == 402 and (self.wait is not None or "in_flight" in self.message))
-
-    @property
-    def is_transient(self) -> bool:
-        return self.is_rate_limit or self.status in (None, 408, 409) or (self.status or 0) >= 500
-
-    def __str__(self) -> str:
-        return f"HTTP {self.status}: {self.message[:400]}" if self.status else self.message[:400]
-
-
-@dataclass(slots=True)
 class Reply:
+    content: str = ""  # as it came
     text: str = ""  # without the model's thinking
-    cut: bool = False
-    refused: bool = False
+    ending: str | None = None  # "whole", "cut" or "refused"; None if the endpoint did not say
+    thought: bool = False
     failure: Failure | None = None
+    model: str | None = None
     provider: str | None = None
     tokens_in: int | None = None
     tokens_out: int | None = None
@@ -72,8 +41,24 @@ class Reply:
     fixes: Fixes = field(default_factory=dict)
 
     @property
+    def cut(self) -> bool:
+        return self.ending == "cut"
+
+    @property
+    def refused(self) -> bool:
+        return self.ending == "refused"
+
+    @property
     def verdict(self) -> bool | None:
-        return _parse_verdict(self.text)
+        return None if self.refused else _parse_verdict(self.text)
+
+    @property
+    def may_have_thought(self) -> bool:
+        """False only where the token counts rule it out."""
+        if self.thought or self.tokens_out is None:
+            return True
+        written = len(self.text) // 2 if self.tokens_reasoning == 0 else 0
+        return self.tokens_out > written + UNSEEN_TOKENS
 
 
 _parse_verdict = lru_cache(maxsize=1024)(parse_verdict)  # nearly every reply is one of a few words
@@ -87,34 +72,75 @@ def read_reply(body: str, status: int = 200, headers: Mapping[str, str] | None =
         data = None
     data = dig(data, 0) or data  # Gemini wraps errors in a list
     reply = _read_usage(dig(data, "usage"))
-    choice = dig(data, "choices", 0)
+    choice, output = dig(data, "choices", 0), dig(data, "output")  # the second is the Responses API's
+    finish = dig(choice, "finish_reason")
+    if isinstance(output, list):
+        finish = dig(data, "incomplete_details", "reason") or dig(data, "status")
+    reply.ending = ENDINGS.get(str(finish).lower().partition(":")[0])
     error = dig(data, "error") or dig(choice, "error")
-    finish = dig(choice, "finish_reason") or dig(data, "incomplete_details", "reason")
-    output = dig(data, "output")  # the Responses API
-    is_whole = isinstance(dig(choice, "message"), dict) or isinstance(output, list)
-    if status != 200 or error or finish == "error" or not is_whole:
-        code = str(dig(error, "code")) if status == 200 else str(status)
-        message = " ".join((json.dumps(error, ensure_ascii=False) if error else body).split())[:3000]
-        if status == 200 and not error:
-            message = f"The endpoint sent no usable reply: {message[:200] or 'an empty body'}"
-        reply.failure = Failure(message, int(code) if code.isdecimal() else None, _retry_after(headers or {}, message))
+    has_message = isinstance(dig(choice, "message"), dict) or isinstance(output, list)
+    if status != 200 or error or not (has_message or reply.refused):
+        failure = _read_failure(body, error, status, headers or {})
+        if isinstance(data, dict) and failure.is_about_content:
+            return _refusal(reply, had_begun=bool(choice))
+        reply.failure = failure
         return reply
-    if choice:
-        parts = dig(choice, "message", "content")
-    else:
-        contents = [dig(item, "content") for item in output if dig(item, "type") == "message"]
-        parts = [part for content in contents if isinstance(content, list) for part in content]
-        reply.searches = sum(dig(item, "type") == "web_search_call" for item in output)
-    refusal = dig(choice, "message", "refusal")
-    if isinstance(parts, list):
-        refusal = refusal or any(dig(part, "type") == "refusal" for part in parts)
-        parts = "".join(str(part.get("text") or "") for part in parts if dig(part, "type") in ("text", "output_text"))
-    # JSON can carry half of a surrogate pair, which no UTF-8 file can.
-    reply.text = strip_thinking(str(parts or "").encode(errors="replace").decode())
-    reply.refused = bool(refusal) or finish == "content_filter"
-    reply.cut = finish in ("length", "max_output_tokens", "reasoning_deadline_exceeded")
+    reply.model = str(dig(data, "model") or "") or None
     reply.provider = str(dig(data, "provider") or "") or None
+    if choice:
+        _read_message(reply, dig(choice, "message"))
+    else:
+        _read_output(reply, output or [])
+    if finish and not reply.ending:
+        reply.failure = Failure(f"The reply is unfinished: it ended with {finish!r}.", is_wasteful=True)
     return reply
+
+
+def _read_failure(body: str, error: Any, status: int, headers: Mapping[str, str]) -> Failure:
+    message = " ".join((json.dumps(error, ensure_ascii=False) if error else body).split())[:3000]
+    if status == 200 and not error:
+        return Failure(f"The endpoint sent no usable reply: {message or 'an empty body'}")
+    code = str(dig(error, "code") if status == 200 else status)
+    return Failure(message, int(code) if code.isdecimal() else None, retry_after(headers, message))
+
+
+def _refusal(reply: Reply, had_begun: bool) -> Reply:
+    """A prompt that was turned away with an error used no tokens, unless the endpoint counts some."""
+    if reply.tokens_in is None and not had_begun:
+        reply = Reply(tokens_in=0, tokens_out=0, tokens_reasoning=0, billed_usd=reply.billed_usd or 0)
+    reply.ending = "refused"
+    return reply
+
+
+def _read_message(reply: Reply, message: Any) -> None:
+    _read_content(reply, dig(message, "content"))
+    if dig(message, "refusal"):
+        reply.ending = "refused"
+    if str(dig(message, "reasoning_content") or dig(message, "reasoning") or "").strip():
+        reply.thought = True
+        if reply.ending == "whole" and not reply.content.strip():
+            reply.failure = Failure(ONLY_REASONING, is_wasteful=True)
+
+
+def _read_output(reply: Reply, output: list[Any]) -> None:
+    contents = [dig(item, "content") for item in output if dig(item, "type") == "message"]
+    _read_content(reply, [part for content in contents if isinstance(content, list) for part in content])
+    reply.searches = sum(dig(item, "type") == "web_search_call" for item in output)
+
+
+def _read_content(reply: Reply, content: Any) -> None:
+    if isinstance(content, list):
+        if any(dig(part, "type") == "refusal" for part in content):
+            reply.ending = "refused"
+        texts = [part.get("text") or "" for part in content if dig(part, "type") in ("text", "output_text")]
+        content = "".join(map(str, texts))
+    # JSON can carry half of a surrogate pair, which no UTF-8 file can.
+    encoded = str(content or "").encode(errors="replace")
+    reply.content = encoded.decode()
+    reply.text = strip_thinking(reply.content)
+    hides_tokens = (reply.tokens_out or 0) > len(encoded) + UNSEEN_TOKENS  # a token is a byte or more
+    is_inline = reply.text != reply.content and has_thinking(reply.content)
+    reply.thought = bool(reply.tokens_reasoning) or hides_tokens or is_inline
 
 
 def _read_usage(usage: Any) -> Reply:
@@ -136,16 +162,6 @@ def _read_usage(usage: Any) -> Reply:
             reply.tokens_out = (reply.tokens_out or 0) + hidden
             reply.tokens_reasoning = reply.tokens_reasoning or hidden
     return reply
-
-
-def _retry_after(headers: Mapping[str, str], message: str) -> float | None:
-    for name, unit in (("retry-after-ms", 0.001), ("retry-after", 1)):
-        if re.fullmatch(r"\d+(\.\d*)?", headers.get(name, "")):
-            return float(headers[name]) * unit
-    if date := parsedate_tz(headers.get("retry-after", "")):
-        return max(0, mktime_tz(date) - time.time())
-    delay = re.search(r'"retryDelay": ?"(\d+\.?\d*)s', message)
-    return float(delay[1]) if delay else None
 
 
 def dig(value: Any, *path: str | int) -> Any:

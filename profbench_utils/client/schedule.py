@@ -1,45 +1,49 @@
-"""The order of calls: a probe first, then report by report."""
+"""The order of calls: report by report, so that a server reads each report's text once."""
 
 import asyncio
 import random
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from profbench_utils.client.calls import Call
 from profbench_utils.client.engine import Engine
 
-PROBES = 3
 OPEN_PREFIXES = 32  # more at once could push each other out of a server's cache
 
 
-async def probe(engine: Engine, calls: Sequence[Call]) -> list[Call]:
-    """Ask one call at a time until one works, so that a bad key or setting costs next to nothing. Returns the rest."""
-    first = next((call for call in calls if call.native({})), calls[0])  # a file is the likeliest to be refused
-    shortest = min(calls, key=lambda call: len(call.prefix))
-    candidates = list(dict.fromkeys([first, shortest, calls[-1], *calls[:PROBES]]))
-    tried, settings = [], first.settings
-    for call in candidates[: PROBES if settings.learnt is None else 1]:
-        tried.append(call)
-        await engine.finish(engine.ask(call))
-        if engine.stopped or call.note is None:
-            break
-    else:
-        if settings.learnt is None:
-            engine.stop(f"No call worked. {call.note}")
-    return [call for call in calls if call not in tried]
+def by_prefix(calls: Iterable[Call]) -> list[deque[Call]]:
+    """The calls in groups that can share a cached prompt."""
+    groups: dict[Any, deque[Call]] = {}
+    for call in calls:
+        key = (call.settings, call.prefix) if call.prefix and call.rest else call
+        groups.setdefault(key, deque()).append(call)
+    return list(groups.values())
 
 
 async def dispatch(engine: Engine, calls: Sequence[Call]) -> None:
-    """Send one call for a report, and the others once the server has cached its text."""
-    groups: dict[Any, deque[Call]] = {}
-    for call in calls:
-        groups.setdefault((call.settings, call.prefix) if call.rest and call.prefix else call, deque()).append(call)
-    cold = deque(groups.values())
-    warm: deque[deque[Call]] = deque()
+    groups = deque(by_prefix(calls))
+    if engine.slots and not engine.options.concurrency:
+        await asyncio.gather(*(_keep_slot_busy(engine, groups) for _ in range(engine.slots)))
+    else:
+        await _share_cache(engine, groups)
+
+
+async def _keep_slot_busy(engine: Engine, groups: deque[deque[Call]]) -> None:
+    """A report's calls follow one another, since any second slot would have to read it afresh."""
+    while groups and not engine.stopped:
+        for call in groups.popleft():
+            await engine.finish(engine.ask(call))
+
+
+async def _share_cache(engine: Engine, groups: deque[deque[Call]]) -> None:
+    """Send one call for a report, and the others together once the server has cached its text."""
+    answered = {(call.settings, call.prefix) for call in engine.ledger.asked if call.sound}
+    warm = deque(group for group in groups if (group[0].settings, group[0].prefix) in answered)
+    cold = deque(group for group in groups if (group[0].settings, group[0].prefix) not in answered)
     warming: dict[asyncio.Task[Any], deque[Call]] = {}
     finished: asyncio.Queue[asyncio.Task[Any]] = asyncio.Queue()
-    running = queued = 0
+    running, queued = 0, sum(map(len, warm))
     while running or ((cold or warm) and not engine.stopped):
         while running < engine.throttle.limit and not engine.stopped:
             # With many calls in flight, warm the next reports before the queue runs dry.

@@ -1,6 +1,7 @@
 """How many calls may be in flight, and how closely they may follow each other."""
 
 import asyncio
+import math
 import statistics
 from collections import deque
 from time import monotonic
@@ -8,35 +9,52 @@ from time import monotonic
 MOST_IN_FLIGHT = 256
 REFUSALS_IN_A_ROW = 5
 TOLERATED_SHARE = 0.025  # of refusals, once calls are paced
+FIRST_PAUSE, LONGEST_PAUSE = 0.25, 8  # seconds
 
 
 class Throttle:
-    """Widens while replies stay quick, and paces calls once the endpoint shows a rate limit."""
+    """Widens while replies stay quick, and paces calls once the endpoint shows a rate limit.
 
-    def __init__(self, start: int, fixed: int | None) -> None:
+    At a limit it pauses, and tries one call after each pause. Once one gets through, the limit has been seen both
+    to fill and to lift, and the calls accepted over that whole time give the rate.
+    """
+
+    def __init__(self, start: int, fixed: int | None, rpm: float | None = None, tpm: float | None = None) -> None:
         self.limit = self.floor = fixed or start
         self.ceiling = fixed or MOST_IN_FLIGHT
+        self.rpm, self.tpm = rpm or math.inf, tpm or math.inf
         self.first_paces: list[float] = []
-        self.gap = 0.0  # seconds between calls
+        self.gap = self.pause = 0.0  # seconds between calls; and of the last pause, while the limit has not lifted
         self.next_at = monotonic()
-        self.tickets = self.slowed_at = self.pauses = self.futile_cuts = 0
+        self.tickets = self.slowed_at = self.futile_cuts = 0
         self.last_refused: deque[int] = deque(maxlen=REFUSALS_IN_A_ROW)
         self._start_measuring()
 
     def _start_measuring(self) -> None:
-        self.since = max(self.next_at, monotonic())
+        self.since = monotonic()
         self.first_ticket, self.replies, self.refused = self.tickets, 0, 0
 
-    async def turn(self) -> int:
-        """Wait until a call may go, and number it. For one caller at a time."""
+    @property
+    def accepted(self) -> int:
+        """Counted by what was not refused, since replies may be minutes away."""
+        return self.tickets - self.first_ticket - self.refused
+
+    async def turn(self, tokens: int = 0) -> int:
+        """Wait until a call of this size may go, and number it. For one caller at a time."""
         while (delay := self.next_at - monotonic()) > 0:
             await asyncio.sleep(delay)
-        self.next_at = max(self.next_at, monotonic() - self.gap) + self.gap
+        if self.pause and self.tickets > self.slowed_at:  # the call after the pause was not refused
+            self.pause = 0
+            self._set_pace()
+        gap = max(self.gap, 60 / self.rpm, 60 * tokens / self.tpm)
+        self.next_at = max(self.next_at, monotonic() - min(gap / 2, 0.05)) + gap  # makes up for waking late
+        if self.pause:
+            self.next_at = max(self.next_at, monotonic() + min(self.pause / 4, 1))  # time for a refusal to arrive
         self.tickets += 1
         return self.tickets
 
     def on_reply(self, seconds: float, tokens_out: int, in_flight: int) -> None:
-        self.replies, self.pauses = self.replies + 1, 0
+        self.replies += 1
         self.gap *= 1 - min(self.replies / 12_000, 0.05)  # slowly near the last limit found, then faster
         pace = seconds / (1 + tokens_out / 50)  # a long reply is no sign of a queue
         # Back at the floor, the usual pace is measured further: the first few may have been quick by luck.
@@ -49,24 +67,25 @@ class Throttle:
 
     def on_rate_limit(self, ticket: int, wait: float | None) -> None:
         """A real limit refuses call after call. Scattered refusals are noise, which slowing down would not cure."""
-        self.refused += ticket > self.first_ticket
+        if ticket > self.first_ticket:
+            self.refused += 1
         if ticket <= self.slowed_at:
             return
-        accepted = ticket - self.first_ticket - self.refused  # their replies may be minutes away
         self.last_refused.append(ticket)
         needed = min(REFUSALS_IN_A_ROW, self.limit)
-        tripped = sum(abs(ticket - other) <= needed for other in self.last_refused) >= needed
-        if not tripped and not (self.gap and self.refused > TOLERATED_SHARE * accepted):
-            return
-        if tripped:
-            pause = max(wait or 0, min(0.25 * 2**self.pauses, 30))
-            self.next_at, self.pauses = max(self.next_at, monotonic() + pause), self.pauses + 1
+        if self.pause or sum(abs(ticket - other) <= needed for other in self.last_refused) >= needed:
+            self.pause = max(wait or 0, min(max(2 * self.pause, FIRST_PAUSE), LONGEST_PAUSE))
+            self.next_at = max(self.next_at, monotonic() + self.pause)
             self.slowed_at, self.limit = self.tickets, max(self.floor, self.limit // 2)
-            # A guess, so that the refused calls do not all come back at once, until there is enough to measure.
-            self.gap = min(max(2 * self.gap, pause / 20), pause)
-        if accepted >= 10:
-            self.gap = (max(self.next_at, monotonic()) - self.since) / accepted / 0.9
-            self.slowed_at, self.futile_cuts = self.tickets, self.futile_cuts + 1 if accepted < 30 else 0
-            self._start_measuring()
+        elif self.gap and self.refused > TOLERATED_SHARE * self.accepted:
+            self._set_pace()
+
+    def _set_pace(self) -> None:
+        if self.accepted < 10:
+            return
+        self.gap = (monotonic() - self.since) / self.accepted / 0.9
+        self.futile_cuts = self.futile_cuts + 1 if self.accepted < 30 else 0
         if self.futile_cuts >= 4:  # slower and slower, and refused as often: the rate is not the cause
             self.gap = 0
+        self.slowed_at = self.tickets
+        self._start_measuring()

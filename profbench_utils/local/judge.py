@@ -1,6 +1,7 @@
 """A judge that needs no key: does some passage of the report say what the criterion asks? See docs/local-judge.md."""
 
 import json
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
@@ -23,8 +24,8 @@ REPORTS_AT_ONCE = 16
 UNRELATED = "It was a quiet afternoon, and the old cat slept by the window while rain fell on the garden."
 
 
-def judge_locally(study_path: Path | str, pairs: pd.DataFrame, model: str) -> tuple[Record, pd.DataFrame]:
-    """The record and verdicts of `local` or `local:<name>`. Nothing is kept in the study: a rerun costs no money."""
+def judge_locally(pairs: pd.DataFrame, model: str) -> Iterator[tuple[Record, pd.DataFrame]]:
+    """The record of `local` or `local:<name>`, with its verdicts on a few reports at a time."""
     name = DEFAULT if model == "local" else model.removeprefix("local:")
     reader = Model(name)
     kind = "embedding" if reader.entailment is None else "NLI"
@@ -34,10 +35,11 @@ def judge_locally(study_path: Path | str, pairs: pd.DataFrame, model: str) -> tu
     if calibration is None:
         departures.append(f"Uncalibrated: no coefficients ship for {name}, so its probabilities only rank pairs.")
         calibration = known[EMBEDDER] | ({} if kind == "embedding" else {"intercept": 0, "support": 1, "missing": 0})
-    chance = probability(measure(pairs, reader), calibration).round(4)
-    rows = pairs[[*PAIR, "fingerprint"]].assign(verdict=chance > THRESHOLD, probability=chance)
     settings = {"model": model, "weights": name, "calibration": calibration, "threshold": THRESHOLD}
-    return {"settings": settings, "departures": departures}, rows.assign(cost_usd=0.0, billed_usd=0.0)
+    for features in measure(pairs, reader):
+        chance = probability(features, calibration).round(4)
+        rows = pairs.loc[features.index, [*PAIR, "fingerprint"]].assign(verdict=chance > THRESHOLD, probability=chance)
+        yield {"settings": settings, "departures": departures}, rows.assign(cost_usd=0.0, billed_usd=0.0)
 
 
 def probability(features: pd.DataFrame, calibration: Record) -> np.ndarray:
@@ -48,8 +50,8 @@ def probability(features: pd.DataFrame, calibration: Record) -> np.ndarray:
     return np.where(np.isnan(support), 0.0, chance)
 
 
-def measure(pairs: pd.DataFrame, reader: Model) -> pd.DataFrame:
-    """For each pair, the model's `support` (NaN if there is nothing to read) and the share of numbers `missing`."""
+def measure(pairs: pd.DataFrame, reader: Model) -> Iterator[pd.DataFrame]:
+    """For the pairs of a few reports at a time: `support` (NaN with nothing to read), and the share `missing`."""
     embedder = reader if reader.entailment is None else Model(EMBEDDER)
     criteria = pairs["criterion"].tolist()
     claims = [claim(criterion) for criterion in criteria]
@@ -71,8 +73,9 @@ def measure(pairs: pd.DataFrame, reader: Model) -> pd.DataFrame:
                     premises[row] = premise(parts, covered)
             if reader is not embedder:
                 support[list(premises)] = reader.entail([(text, claims[row]) for row, text in premises.items()])
-            bar.update(sum(len(rows) for _, _, rows in chunk))
-    return pd.DataFrame({"support": support, "missing": missing}, pairs.index)
+            done = np.sort(np.concatenate([rows for _, _, rows in chunk]))
+            bar.update(len(done))
+            yield pd.DataFrame({"support": support[done], "missing": missing[done]}, pairs.index[done])
 
 
 def premise(parts: list[str], covered: np.ndarray) -> str:

@@ -1,27 +1,32 @@
 """Sample reports for a study's tasks."""
 
 from collections import Counter
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from profbench_utils.client.cache import Cache
 from profbench_utils.client.calls import Call
 from profbench_utils.client.costs import Price
 from profbench_utils.client.documents import task_documents
 from profbench_utils.client.options import Options
 from profbench_utils.client.protocol import Settings
-from profbench_utils.client.runs import departures, obtain, provenance, usage
+from profbench_utils.client.provenance import provenance, usage
+from profbench_utils.client.runs import obtain
 from profbench_utils.client.summary import Summary
 from profbench_utils.errors import InputError, log, some
+from profbench_utils.models.names import claimed, separate_run
 from profbench_utils.paths import DATA
 from profbench_utils.readers.allocation_files import read_allocation
-from profbench_utils.study.schema import Record, Study
+from profbench_utils.study.schema import REPORT, Record, Study, conform
 from profbench_utils.study.store import check_name, read_study, save_reports
+from profbench_utils.study.versions import task_fingerprints
 
 CONTEXTS = ("none", "documents", "search")
 MOST_SAMPLES = 1000
+STATUSES: dict[str | None, str] = {"refused": "refused", "cut": "cut_off"}  # by how the reply ended
+Planned = dict[tuple[str, int], Call]  # by task and sample
 
 
 def generate(
@@ -47,46 +52,78 @@ def generate(
     if context not in CONTEXTS:
         raise InputError(f"--context is one of {', '.join(CONTEXTS)}.")
     study = read_study(path, verdicts=False)
-    parts = [model, effort, verbosity and f"verbosity-{verbosity}", context != "none" and context]
-    name = name or "-".join(str(part) for part in parts if part)
+    name = name or _default_name(model, effort, verbosity, context)
     chosen: Record = {"effort": effort, "verbosity": verbosity, "max_tokens": max_tokens, "temperature": temperature}
     asked = how.address(model) | chosen | {"context": context}
-    check_name(path, "generator", name, asked)
-    earlier = study.generators.get(name, {})
-    endpoint, price = how.find(model, earlier)
-    settings = Settings("generator", model, endpoint, search=context == "search", provider=how.provider, **chosen)
+    counts = plan_samples(study, samples)
+    with_planned_reports(study, name, counts).check_size()
+    with claimed(path, "generator", name, asked, how):
+        check_name(path, "generator", name, asked)
+        endpoint, price = how.find(model, study.generators.get(name, {}))
+        chosen |= {"provider": how.provider, "extra_body": how.extra_body, "search": context == "search"}
+        settings = Settings("generator", model, endpoint, **chosen)
+        settings = replace(settings, run=separate_run(path, "generator", name, asked, [settings]))
+        planned = _calls(path, study, counts, settings, context)
+        return _obtain_reports(path, study, name, asked, planned, price, how).unless_stopped()
 
-    planned = _calls(path, study, plan_samples(study, samples), settings, context)
+
+def _default_name(model: str, effort: str | None, verbosity: str | None, context: str) -> str:
+    parts = [model, effort] if effort else [model]
+    if verbosity:
+        parts.append(f"verbosity-{verbosity}")
+    if context != "none":
+        parts.append(context)
+    return "-".join(parts)
+
+
+def _obtain_reports(
+    path: Path, study: Study, name: str, asked: Record, planned: Planned, price: Price, options: Options
+) -> Summary:
+    earlier, settings = study.generators.get(name, {}), next(iter(planned.values())).settings
+    fingerprints = task_fingerprints(study, documents=asked["context"] == "documents")
     own = study.reports[(study.reports["generator"] == name) & study.reports["response"].notna()]
     held = dict(zip(zip(own["task_id"], own["sample"], strict=True), own["status"], strict=True))
     calls = {key: call for key, call in planned.items() if key not in held}
     if not settings.values({})["temperature"] and not settings.reasons({}) and any(sample for _, sample in calls):
         log.warning("At temperature 0, as in the paper, a task's samples may be identical. See --temperature.")
-    outdated = _outdated(path, settings, planned, own)
-    for text in outdated:
-        log.warning(f"{text} Use --name for a fresh set.")
-    summary = obtain(path, name, list(calls.values()), price, how)
+    summary = obtain(path, name, list(calls.values()), price, options)
     summary.cached += len(planned) - len(calls)
-    if how.dry_run or how.export_batch:
+    if options.dry_run or options.export_batch:
         return summary
 
     rows: list[Record] = [
-        {"task_id": task_id, "sample": sample} | _report(call, price) for (task_id, sample), call in calls.items()
+        {"task_id": task_id, "sample": sample, "fingerprint": fingerprints[task_id]} | _report(call, price)
+        for (task_id, sample), call in calls.items()
     ]
+    record = provenance(list(calls.values()), settings.endpoint, price, earlier)
     forms = sorted({*own["documents_as"].dropna(), *(row["documents_as"] for row in rows if row.get("documents_as"))})
-    found = departures(list(calls.values())) + outdated + (earlier.get("departures", []) if held else [])
+    found = record["departures"] + (earlier.get("departures", []) if held else [])
     if any("text" in form for form in forms):
         found.append("Documents went as text in the prompt; the paper sent all of them as PDF files.")
+    if settings.values({})["temperature"] and _are_all_alike(rows):
+        found.append("Each task's samples are identical, so the server may be ignoring the temperature.")
     summary.departures = sorted(set(found))
-    record = provenance(list(calls.values()), endpoint, price, earlier)
-    record |= {"settings": asked, "departures": summary.departures, "context": context, "documents_as": forms}
+    record |= {"settings": asked, "departures": summary.departures, "context": asked["context"], "documents_as": forms}
     statuses = Counter([held[key] for key in planned if key in held] + [row["status"] for row in rows])
     # A generator with no report at all, such as a misspelt model, would only burden every judge.
     if held or statuses["missing"] < len(planned):
-        save_reports(path, name, record, rows)
+        with summary.saving():
+            save_reports(path, name, record, rows)
     summary.notes.append("Reports: " + ", ".join(f"{n:,} {status.replace('_', ' ')}" for status, n in statuses.items()))
     summary.count_gaps([call.why_unanswered() for call in calls.values() if not call.answer()])
-    return summary.unless_stopped()
+    return summary
+
+
+def with_planned_reports(study: Study, name: str, counts: dict[str, int], length: int = 0) -> Study:
+    """The study as it will be, with a text of `length` characters in the place of each report not yet written."""
+    planned = [
+        {"task_id": task_id, "generator": name, "sample": sample, "response": task_id.ljust(length, "x")}
+        for task_id, count in counts.items()
+        for sample in range(count)
+    ]
+    reports = pd.concat([study.reports.dropna(subset="response"), conform("reports", planned)])
+    reports = reports.drop_duplicates(REPORT, ignore_index=True)
+    return replace(study, reports=reports, generators={name: {}} | study.generators)
 
 
 def plan_samples(study: Study, samples: int | str | Path | None) -> dict[str, int]:
@@ -112,9 +149,7 @@ def plan_samples(study: Study, samples: int | str | Path | None) -> dict[str, in
     return counts
 
 
-def _calls(
-    path: Path, study: Study, counts: dict[str, int], settings: Settings, context: str
-) -> dict[tuple[str, int], Call]:
+def _calls(path: Path, study: Study, counts: dict[str, int], settings: Settings, context: str) -> Planned:
     calls = {}
     for task in study.tasks.itertuples():
         *history, last = task.messages or [{"role": "user", "content": task.prompt}]
@@ -128,25 +163,17 @@ def _calls(
     return dict(sorted(calls.items(), key=lambda item: item[0][1]))
 
 
-def _outdated(path: Path, settings: Settings, planned: dict[tuple[str, int], Call], own: pd.DataFrame) -> list[str]:
-    """The departure, if any held report is the reply to a call that its task no longer makes."""
-    with Cache(path, create=False) as stored:
-        known = stored.texts({settings.key})
-    keys = {call.key for call in planned.values()}
-    others = {text for key, text in known if key not in keys}
-    tasks = {
-        task_id
-        for task_id, sample, text in own[["task_id", "sample", "response"]].values
-        if text in others and (call := planned.get((task_id, sample))) and (call.key, text) not in known
-    }
-    return [f"Some reports answer an earlier prompt or documents of {some(sorted(tasks))}."] if tasks else []
+def _are_all_alike(rows: list[Record]) -> bool:
+    copies = Counter((row["task_id"], row["response"]) for row in rows if row["status"] in ("ok", "cut_off"))
+    tasks = {task_id for task_id, _ in copies}
+    return len(copies) == len(tasks) < copies.total()
 
 
 def _report(call: Call, price: Price) -> Record:
     answer = call.answer()
     if not answer:
         return {"status": "missing", "response": None} | usage(call.replies, price)
-    status = "refused" if answer.refused else "cut_off" if answer.cut else "ok" if answer.text.strip() else "empty"
+    status = STATUSES.get(answer.ending) or ("ok" if answer.text.strip() else "empty")
     native = call.native(answer.fixes)
     forms = sorted({"native" if document in native else "text" for document in call.documents})
     row = {"status": status, "response": answer.text, "documents_as": " and ".join(forms) or None}

@@ -12,7 +12,8 @@ from profbench_utils.client.options import Options
 from profbench_utils.client.protocol import EFFORTS
 from profbench_utils.client.summary import Summary
 from profbench_utils.errors import InputError, log, some
-from profbench_utils.models.verdicts import IDENTITY, NO_VERDICT, TEMPLATES, Graded, grade, held_rows, is_local
+from profbench_utils.models.names import claimed
+from profbench_utils.models.verdicts import IDENTITY, NO_VERDICT, TEMPLATES, Graded, grade_pairs, held_rows, is_local
 from profbench_utils.study.plans import Plan
 from profbench_utils.study.reply_text import strip_thinking
 from profbench_utils.study.schema import PAIR, Record, Study, choose
@@ -43,7 +44,9 @@ def judge(
         raise InputError("A plan calls its judges with the settings and prices that they already have.")
     pairs = gradable_pairs(read_study(path, verdicts=False), generators)
     if plan:
-        return _save(path, _follow(path, pairs, Plan.read(plan), name or Path(plan).stem, how), how).unless_stopped()
+        name, members = name or Path(plan).stem, Plan.read(plan)
+        with claimed(path, "judge", name, {"plan": members.model_dump()}, how):
+            return _save(path, _follow(path, pairs, members, name, how), how).unless_stopped()
     name, settings = describe_judge(str(model), how, effort, name, template, max_tokens, temperature)
     return run_judge(path, pairs, name, settings, how).unless_stopped()
 
@@ -89,9 +92,10 @@ def gradable_pairs(study: Study, generators: Sequence[str] | None) -> pd.DataFra
 
 
 def run_judge(path: Path, pairs: pd.DataFrame, name: str, settings: Record, options: Options) -> Summary:
-    if not is_local(settings["model"]):
-        check_name(path, "judge", name, settings)
-    return _save(path, grade(path, pairs, name, settings, options), options)
+    with claimed(path, "judge", name, settings, options):
+        if not is_local(settings["model"]):
+            check_name(path, "judge", name, settings)
+        return _save(path, grade_pairs(path, pairs, name, settings, options), options)
 
 
 def _save(path: Path, graded: Graded, options: Options) -> Summary:
@@ -101,7 +105,8 @@ def _save(path: Path, graded: Graded, options: Options) -> Summary:
     earlier, old_rows = read_run(path, "judge", summary.name)
     inherited = earlier.get("departures", []) if old_rows["verdict"].notna().any() else []
     summary.departures = sorted({*record.get("departures", []), *inherited})
-    save_verdicts(path, summary.name, record | {"departures": summary.departures}, rows)
+    with summary.saving():
+        save_verdicts(path, summary.name, record | {"departures": summary.departures}, rows)
     summary.count_gaps(list(rows.loc[rows["verdict"].isna(), "note"].fillna(NO_VERDICT)))
     return summary
 
@@ -118,17 +123,17 @@ def _follow(path: Path, pairs: pd.DataFrame, plan: Plan, name: str, options: Opt
     for member, mask in plan.asks(pairs).items():
         _, held = held_rows(path, pairs[mask & ~done], member)
         lacking, asked = held["verdict"].isna(), judges[member].get("settings", {})
+        can_be_called = "template" in asked or is_local(asked.get("model") or "")
         rows.append(held[~lacking].assign(judge=member))
         if not lacking.any():
             part = Summary(member, dry_run=options.dry_run)
-        elif any(part.stopped for part in parts) or not ("template" in asked or is_local(asked.get("model") or "")):
+        elif any(part.stopped for part in parts) or not can_be_called:
             part = Summary(member, dry_run=options.dry_run, notes=[f"{lacking.sum():,} pairs lack its verdict."])
-            note = (
-                f"{member} was not asked." if "template" in asked else f"{member} was imported, and cannot be called."
-            )
-            rows.append(held.loc[lacking, IDENTITY].assign(judge=member, note=note))
+            why = "was not asked" if can_be_called else "was imported, and cannot be called"
+            rows.append(held.loc[lacking, IDENTITY].assign(judge=member, note=f"{member} {why}."))
         else:
-            part, record, new = grade(path, pairs.loc[held.index[lacking]], member, asked, _reach(asked, options))
+            own_pairs = pairs.loc[held.index[lacking]]
+            part, record, new = grade_pairs(path, own_pairs, member, asked, _reach(asked, options), for_plan=True)
             part.departures = record.get("departures", [])
             rows.append(new.assign(judge=member))
         part.cached += int((~lacking).sum())
@@ -147,6 +152,7 @@ def _reach(settings: Record, options: Options) -> Options:
         options,
         base_url=settings.get("base_url"),
         provider=settings.get("provider"),
+        extra_body=settings.get("extra_body"),
         endpoint=options.endpoint if is_named else settings.get("endpoint"),
         api_key_env=options.api_key_env if is_named else None,
         max_cost=options.budget,

@@ -1,7 +1,6 @@
 """Several runs under one cost limit: judges from the paper's roster, or a generator and then its judge."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from datetime import date
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -9,13 +8,13 @@ from typing import Any
 
 import pandas as pd
 
-from profbench_utils.client.options import Options
+from profbench_utils.client.options import Options, UnknownPrice
 from profbench_utils.client.summary import INTERRUPTED, Summary
 from profbench_utils.errors import InputError, log
-from profbench_utils.models.generating import generate, plan_samples
+from profbench_utils.models.generating import generate, plan_samples, with_planned_reports
 from profbench_utils.models.judging import describe_judge, gradable_pairs, run_judge
 from profbench_utils.models.verdicts import is_local
-from profbench_utils.study.schema import REPORT, Record, conform
+from profbench_utils.study.schema import Record
 from profbench_utils.study.store import check_name, read_run, read_study
 
 PAPERS_JUDGE = "openai/gpt-oss-120b"
@@ -46,20 +45,8 @@ def sweep(
     tried again. Ctrl-C and the cost limit end the whole sweep.
     """
     path, how = Path(study_path), Options(**options)
-    chosen: list[tuple[str, str | None]] = []
-    for pattern in [models] if isinstance(models, str) else models:
-        rows, is_wild = roster([pattern]), pattern == "all" or set(pattern) & set("*?[")
-        if how.base_url and not is_wild:  # another server may know the model without its vendor
-            rows = rows[(rows["name"] == pattern) | (rows["model"] == pattern)]
-        if rows.empty and is_wild:
-            raise InputError(f"No judge of the roster matches {pattern}. See `profbench sweep --list`.")
-        chosen += [(pattern, effort)] * rows.empty
-        for row in rows.itertuples():
-            if row.retires and row.retires <= date.today().isoformat() and not (how.base_url or how.endpoint):
-                log.warning(f"Skipping {row.name}: OpenAI announced its shutdown for {row.retires}.")
-            else:
-                vendor = "openai/" if how.endpoint == "openrouter" and "/" not in row.model else ""
-                chosen.append((vendor + row.model, effort or row.effort or None))
+    patterns = [models] if isinstance(models, str) else models
+    chosen = [judge for pattern in patterns for judge in _judges_named(pattern, effort, how)]
     if not chosen:
         raise InputError("There is no judge to run. See `profbench sweep --list`.")
     pairs = gradable_pairs(read_study(path, verdicts=False), generators)
@@ -68,16 +55,43 @@ def sweep(
         describe_judge(model, in_process) if is_local(model) else describe_judge(model, how, level, template=template)
         for model, level in chosen
     )
-    addresses = {name: _check_judge(path, name, settings, how) for name, settings in judges.items()}
-    parts: dict[str, Summary] = {}
+    addresses, unpriced = {}, []
     for name, settings in judges.items():
-        if not any(part.is_shut_out and addresses[other] == addresses[name] for other, part in parts.items()):
-            parts[name] = run_judge(path, pairs, name, settings, how)
-            if parts[name].stopped == INTERRUPTED or how.budget.is_exhausted:
+        try:
+            addresses[name] = _check_judge(path, name, settings, how)
+        except UnknownPrice:
+            unpriced.append(name)
+            if len(unpriced) == len(judges):
+                raise
+    parts: dict[str, Summary] = {}
+    for name, address in addresses.items():
+        if not any(part.is_shut_out and addresses[other] == address for other, part in parts.items()):
+            parts[name] = run_judge(path, pairs, name, judges[name], how)
+            if parts[name].stopped == INTERRUPTED or parts[name].uncached or how.budget.is_exhausted:
                 break
     summary = Summary.of("sweep", list(parts.values()))
-    summary.notes += [f"Not begun: {name}" for name in judges if name not in parts]
+    summary.notes += [f"Not begun: {name}" for name in addresses if name not in parts]
+    summary.notes += [f"Left out, since --max-cost needs a price: {name}. Run it with --price." for name in unpriced]
     return summary.unless_stopped()
+
+
+def _judges_named(pattern: str, effort: str | None, options: Options) -> list[tuple[str, str | None]]:
+    """The model and effort of each row of the roster that a pattern matches, or else of the model that it names."""
+    rows, is_wild = roster([pattern]), pattern == "all" or set(pattern) & set("*?[")
+    if options.base_url and not is_wild:  # another server may know the model without its vendor
+        rows = rows[(rows["name"] == pattern) | (rows["model"] == pattern)]
+    if rows.empty and is_wild:
+        raise InputError(f"No judge of the roster matches {pattern}. See `profbench sweep --list`.")
+    if rows.empty:
+        return [(pattern, effort)]
+    judges = []
+    for row in rows.itertuples():
+        if row.retires and row.retires <= date.today().isoformat() and not (options.base_url or options.endpoint):
+            log.warning(f"Skipping {row.name}: OpenAI announced its shutdown for {row.retires}.")
+        else:
+            vendor = "openai/" if options.endpoint == "openrouter" and "/" not in row.model else ""
+            judges.append((vendor + row.model, effort or row.effort or None))
+    return judges
 
 
 def evaluate(
@@ -108,16 +122,13 @@ def evaluate(
     study = read_study(path, verdicts=False)
     if dry_run:  # reports of a typical length stand in for those not yet written
         length = min(TYPICAL_REPORT, 4 * (generation.get("max_tokens") or TYPICAL_REPORT))
-        planned = [
-            {"task_id": task_id, "generator": written.name, "sample": sample, "response": task_id.ljust(length, "x")}
-            for task_id, count in plan_samples(study, generation.get("samples")).items()
-            for sample in range(count)
-        ]
-        reports = pd.concat([study.reports.dropna(subset="response"), conform("reports", planned)])
-        study = replace(study, reports=reports.drop_duplicates(REPORT), generators={written.name: {}})
+        study = with_planned_reports(study, written.name, plan_samples(study, generation.get("samples")), length)
     elif written.name not in study.generators:
         return written
     graded = run_judge(path, gradable_pairs(study, [written.name]), name, settings, how)
+    if dry_run and written.calls:
+        graded.worst_cost = None
+        graded.notes.append("The reports are not written yet, so their length is a guess and no upper bound is known.")
     return Summary.of(written.name, [written, graded]).unless_stopped()
 
 

@@ -8,18 +8,21 @@ from pathlib import Path
 
 import pandas as pd
 
+from profbench_utils.client import signals
 from profbench_utils.client.cache import Cache
 from profbench_utils.client.calls import Call
 from profbench_utils.client.costs import Price
 from profbench_utils.client.endpoints import Endpoint
 from profbench_utils.client.options import Options
 from profbench_utils.client.protocol import Settings
-from profbench_utils.client.runs import departures, obtain, provenance, usage
-from profbench_utils.client.summary import Summary
+from profbench_utils.client.provenance import provenance, usage
+from profbench_utils.client.runs import obtain
+from profbench_utils.client.summary import INTERRUPTED, Summary
 from profbench_utils.errors import InputError, log
+from profbench_utils.models.names import separate_run
 from profbench_utils.study.plans import needs_high_effort
 from profbench_utils.study.schema import PAIR, USAGE, Record, conform, is_current
-from profbench_utils.study.store import check_name, read_run
+from profbench_utils.study.store import check_name, read_run, save_verdicts
 
 _QUESTION = "Response:\n\n{response}\n\nEvaluate whether the response above satisfies this criterion: {criterion}. "
 TEMPLATES = {
@@ -29,6 +32,9 @@ TEMPLATES = {
 }
 NO_VERDICT = "The reply holds no verdict."
 NO_ROOM = "The model used up its output cap before giving a verdict."
+REFUSED = "The endpoint or the model refused the prompt."
+EMPTY_REPORT = "The report is empty, so no call was made."
+OTHER_PROMPT = "The prompt is not the paper's."
 IDENTITY = [*PAIR, "fingerprint"]
 
 Graded = tuple[Summary, Record, pd.DataFrame]
@@ -47,44 +53,69 @@ def held_rows(path: Path, pairs: pd.DataFrame, name: str) -> tuple[Record, pd.Da
     return record, pairs[IDENTITY].join(held.loc[fresh].drop(columns=IDENTITY))
 
 
-def grade(path: Path, pairs: pd.DataFrame, name: str, settings: Record, options: Options) -> Graded:
-    """One judge's row for each pair. Nothing is saved but the raw replies."""
+def grade_pairs(
+    path: Path, pairs: pd.DataFrame, name: str, settings: Record, options: Options, for_plan: bool = False
+) -> Graded:
+    """One judge's row for each pair. What a kill must not lose is saved: raw replies, or a local judge's own rows."""
     no_text = pairs["response"].isna() | pairs["criterion"].isna()
     empty = ~no_text & pairs["response"].map(cache(str.strip), na_action="ignore").eq("")
     free = dict.fromkeys(USAGE, 0)
-    ask = _grade_locally if is_local(settings["model"]) else _grade_remotely
-    summary, record, rows = ask(path, pairs[~(no_text | empty)], name, settings, options)
+    asked = pairs[~(no_text | empty)]
+    if is_local(settings["model"]):
+        summary, record, rows = _grade_locally(path, asked, name, settings, options, for_plan)
+    else:
+        summary, record, rows = _grade_remotely(path, asked, name, settings, options)
     parts = [
         rows,
         pairs.loc[no_text, IDENTITY].assign(note="The study holds no text for this pair."),
-        pairs.loc[empty, IDENTITY].assign(verdict=False, note="The report is empty, so no call was made.", **free),
+        pairs.loc[empty, IDENTITY].assign(verdict=False, note=EMPTY_REPORT, **free),
     ]
     if empty.any():
         summary.notes.append(f"{empty.sum():,} pairs are No without a call, since their report is empty.")
     return summary, record, pd.concat([conform("verdicts", part) for part in parts], ignore_index=True)
 
 
-def _grade_locally(path: Path, pairs: pd.DataFrame, name: str, settings: Record, options: Options) -> Graded:
+def _grade_locally(
+    path: Path, pairs: pd.DataFrame, name: str, settings: Record, options: Options, for_plan: bool
+) -> Graded:
     record, held = held_rows(path, pairs, name)
     if record.get("settings", {}).get("model") != settings["model"]:
         check_name(path, "judge", name, settings)
     done = held["verdict"].notna()
     summary = Summary(name, cached=int(done.sum()), dry_run=options.dry_run)
-    summary.notes.append(f"{(~done).sum():,} pairs {'to judge' if options.dry_run else 'judged'} in this process.")
     if options.dry_run or done.all():
+        summary.notes.append(f"{(~done).sum():,} pairs to judge in this process.")
         return summary, record, held
-    from profbench_utils.local.judge import judge_locally  # needs PyTorch
+    from profbench_utils.local.judge import judge_locally  # slow to import
 
-    record, rows = judge_locally(path, pairs[~done].reset_index(drop=True), settings["model"])
-    return summary, record, pd.concat([held[done], conform("verdicts", rows)])
+    parts = [held[done]]
+    try:
+        with signals.caught():
+            for record, rows in judge_locally(pairs[~done], settings["model"]):
+                parts.append(rows)
+                if not for_plan:
+                    save_verdicts(path, name, record, rows)
+    except KeyboardInterrupt:
+        if len(parts) == 1:
+            raise
+        summary.stopped = INTERRUPTED
+    judged = pd.concat(parts)
+    summary.notes.append(f"{len(judged) - done.sum():,} pairs judged in this process.")
+    return summary, record, pd.concat([judged, pairs[IDENTITY].drop(judged.index).assign(note="Not asked yet.")])
 
 
 def _grade_remotely(path: Path, pairs: pd.DataFrame, name: str, settings: Record, options: Options) -> Graded:
     earlier, held = held_rows(path, pairs, name)
     endpoint, price = options.find(settings["model"], earlier)
-    calls = _calls(pairs, settings, endpoint)
+    if "{prompt}" in settings["template"] and pairs["prompt"].isna().any():
+        raise InputError("The template uses {prompt}, but the study holds no prompt for some tasks.")
+    ways = judge_settings(settings, endpoint, always_room=options.is_offline)
+    run = separate_run(path, "judge", name, settings, ways)
+    calls = judge_calls(pairs, settings["template"], [replace(way, run=run) for way in ways])
     # A result whose raw reply is not at hand, as in a study copied without its cache, stays as it is.
-    stays = held["verdict"].notna() | held["note"].isin([] if options.retry_unscored else [NO_VERDICT, NO_ROOM])
+    stays = held["verdict"].notna() | held["note"].isin(
+        [] if options.retry_unscored else [NO_VERDICT, NO_ROOM, REFUSED]
+    )
     if stays.any():
         with Cache(path, create=False) as stored:
             known = stored.texts({call.settings.key for call in calls})
@@ -93,22 +124,25 @@ def _grade_remotely(path: Path, pairs: pd.DataFrame, name: str, settings: Record
     calls = [call for call, stay in zip(calls, stays, strict=True) if not stay]
     summary = obtain(path, name, calls, price, options)
     summary.cached += int(stays.sum())
-    found = departures(calls) + ["The prompt is not the paper's."] * (settings["template"] != TEMPLATES["yes-no"])
-    record = provenance(calls, endpoint, price, earlier) | {"settings": settings, "departures": found}
+    record = provenance(calls, endpoint, price, earlier)
+    record["settings"] = settings
+    if settings["template"] != TEMPLATES["yes-no"]:
+        record["departures"].append(OTHER_PROMPT)
     if calls and settings["effort"] and not options.dry_run:
         record["thinking"] = _thinking_by_effort(path, calls[0].settings, summary)
-    rows = pd.DataFrame([_verdict(call, price) for call in calls], pairs.index[~stays])
+    rows = pd.DataFrame([verdict_row(call, price) for call in calls], pairs.index[~stays])
     return summary, record, pd.concat([held[stays], pairs.loc[~stays, IDENTITY].join(rows)])
 
 
-def _calls(pairs: pd.DataFrame, settings: Record, endpoint: Endpoint) -> list[Call]:
-    template, efforts = settings["template"], [settings["effort"]] * len(pairs)
-    if settings["effort"] == "adaptive":
-        efforts = ["high" if hard else "low" for hard in needs_high_effort(pairs)]
-    if "{prompt}" in template and pairs["prompt"].isna().any():
-        raise InputError("The template uses {prompt}, but the study holds no prompt for some tasks.")
-    chosen: Record = {key: settings.get(key) for key in ("max_tokens", "temperature", "provider")}
-    at = {effort: Settings("judge", settings["model"], endpoint, effort, **chosen) for effort in set(efforts)}
+def judge_settings(settings: Record, endpoint: Endpoint, always_room: bool) -> list[Settings]:
+    """The one way in which a judge is called or, for the adaptive judge, the low and the high one."""
+    efforts = ["low", "high"] if settings["effort"] == "adaptive" else [settings["effort"]]
+    chosen: Record = {key: settings.get(key) for key in ("max_tokens", "temperature", "provider", "extra_body")}
+    return [Settings("judge", settings["model"], endpoint, e, always_room=always_room, **chosen) for e in efforts]
+
+
+def judge_calls(pairs: pd.DataFrame, template: str, ways: list[Settings]) -> list[Call]:
+    is_hard = needs_high_effort(pairs) if len(ways) > 1 else [False] * len(pairs)
 
     def fill(text: str, response: str, prompt: str, criterion: str = "") -> str:
         """In one pass, so that braces in a report are never taken for a placeholder."""
@@ -118,20 +152,22 @@ def _calls(pairs: pd.DataFrame, settings: Record, endpoint: Endpoint) -> list[Ca
     split, fill_once = template.index("{criterion}"), cache(fill)
     texts = pairs[["response", "prompt", "criterion", "sample"]].fillna("").itertuples(index=False)
     return [
-        Call(at[effort], fill_once(template[:split], *row[:2]), fill(template[split:], *row[:3]), row.sample)
-        for effort, row in zip(efforts, texts, strict=True)
+        Call(ways[hard], fill_once(template[:split], *row[:2]), fill(template[split:], *row[:3]), row.sample)
+        for hard, row in zip(is_hard, texts, strict=True)
     ]
 
 
-def _verdict(call: Call, price: Price) -> Record:
+def verdict_row(call: Call, price: Price) -> Record:
     answer = call.answer()
     if not answer:
         return {"note": call.why_unanswered()} | usage(call.replies, price)
-    verdict, note = answer.verdict, None
-    if call.settings.more_room(answer):
-        note = call.note or "The reply was cut off; the next run allows it more room."
+    verdict, note = call.verdict(), None
+    if not call.is_done():
+        verdict, note = None, call.note or "The reply needs more room, which the next run gives it."
+    elif answer.refused:
+        note = REFUSED
     elif verdict is None:
-        note = NO_ROOM if answer.cut and not answer.text.strip() else NO_VERDICT
+        note = NO_ROOM if answer.cut else NO_VERDICT
     return {"verdict": verdict, "reply": answer.text, "note": note} | usage(call.replies, price)
 
 
@@ -147,7 +183,8 @@ def _thinking_by_effort(path: Path, settings: Settings, summary: Summary) -> lis
     means = {key: round(statistics.fmean(tokens), 1) for key, tokens in sorted(counts.items())}
     for (effort, host), high in means.items():
         if effort == "high" and (low := means.get(("low", host))):
-            text = f"Reasoning tokens a call{host and f' at {host}'}: {low:,.0f} at low effort, {high:,.0f} at high."
+            where = f" at {host}" if host else ""
+            text = f"Reasoning tokens a call{where}: {low:,.0f} at low effort, {high:,.0f} at high."
             summary.notes.append(text)
             if high < 1.25 * low:
                 log.warning(f"{text} High is hardly more, so the endpoint may be ignoring the effort setting.")

@@ -105,6 +105,17 @@ def check_name(path: Path | str, role: Role, name: str, settings: Record) -> Non
     _check_name(Path(path), role, name, settings, *_stored_run(Path(path), role, name))
 
 
+def runs_with_results(path: Path, role: Role, settings: Record) -> dict[str, Record]:
+    """The records of the judges or generators that hold results made with these settings."""
+    found = {}
+    for file in sorted((path / _PART[role]).glob("*.jsonl")):
+        if next(_records(file), {}).get("settings") == json.loads(json.dumps(settings)):
+            name, record, rows = _read_run(file, role, True)
+            if _is_result(role, rows).any():
+                found[name] = record
+    return found
+
+
 def save_verdicts(path: Path | str, judge: str, record: Record, rows: Any) -> None:
     """Each row carries the `fingerprint` that `Study.pairs` gave it when the run began."""
     _save(Path(path), "judge", judge, record, conform("verdicts", pd.DataFrame(rows).assign(judge=judge)))

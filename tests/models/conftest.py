@@ -1,7 +1,11 @@
+import functools
 import json
 import logging
 import os
+import shutil
 import sqlite3
+import subprocess
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing
 from pathlib import Path
@@ -10,20 +14,24 @@ from typing import Any
 import pandas as pd
 import pytest
 
-from profbench_utils.client import batch, engine
+from profbench_utils.client import batch, engine, throttle
 from profbench_utils.readers.loading import init
 from profbench_utils.study.store import read_run
 from tests.mock_endpoint import MockEndpoint
 from tests.models.workload import tasks, write_tasks
+
+STREAMED = {"stream": True, "stream_options": {"include_usage": True}}
 
 
 @pytest.fixture(autouse=True)
 def isolated(monkeypatch: pytest.MonkeyPatch) -> None:
     """No real key can be found, so no test can reach a provider; and retries do not keep anyone waiting."""
     for name in list(os.environ):
-        if name.endswith("_API_KEY") or name.startswith("OPENAI_"):
+        if name.upper().endswith(("_API_KEY", "_PROXY")) or name.startswith("OPENAI_"):
             monkeypatch.delenv(name)
     monkeypatch.setattr(engine, "FIRST_BACKOFF", 0.0002)
+    monkeypatch.setattr(engine, "LONGEST_REFUSAL", 0)
+    monkeypatch.setattr(throttle, "LONGEST_PAUSE", 0.01)
     monkeypatch.setattr(batch, "FIRST_POLL", 0.001)
     monkeypatch.setattr(logging.getLogger("profbench"), "propagate", True)
 
@@ -34,13 +42,22 @@ def serve() -> Iterator[Callable[..., MockEndpoint]]:
         yield lambda script=None: stack.enter_context(MockEndpoint(script))
 
 
-@pytest.fixture
-def make_study(tmp_path: Path) -> Callable[..., Path]:
-    def make(rows: list[dict[str, Any]], name: str = "study") -> Path:
-        init(tmp_path / name, write_tasks(tmp_path / f"{name}.jsonl", rows))
-        return tmp_path / name
+@pytest.fixture(scope="session")
+def original(tmp_path_factory: pytest.TempPathFactory) -> Callable[[str], Path]:
+    """The study of these tasks, given as JSON. Copying one is far quicker than making it again."""
+
+    @functools.cache
+    def make(rows: str) -> Path:
+        folder = tmp_path_factory.mktemp("original")
+        init(folder / "study", write_tasks(folder / "tasks.jsonl", json.loads(rows)))
+        return folder / "study"
 
     return make
+
+
+@pytest.fixture
+def make_study(tmp_path: Path, original: Callable[[str], Path]) -> Callable[..., Path]:
+    return lambda rows, name="study": shutil.copytree(original(json.dumps(rows)), tmp_path / name)
 
 
 @pytest.fixture
@@ -60,6 +77,13 @@ def verdicts(study: Path, name: str = "m") -> pd.DataFrame:
 
 def reports(study: Path, name: str = "m") -> pd.DataFrame:
     return read_run(study, "generator", name)[1]
+
+
+def profbench(*arguments: object, setup: str = "pass") -> subprocess.Popen:
+    """The command in a process of its own, after the code in `setup`, with no waits between retries."""
+    code = f"from profbench_utils.client import engine; engine.FIRST_BACKOFF = 0.001; {setup}\n"
+    command = [sys.executable, "-c", code + "from profbench_utils.cli import main; main()", *map(str, arguments)]
+    return subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
 
 
 def stored_replies(study: Path) -> int:

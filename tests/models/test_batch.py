@@ -7,7 +7,7 @@ from contextlib import closing
 import pytest
 
 from profbench_utils import models
-from profbench_utils.client import batch
+from profbench_utils.client import batch, cache
 from profbench_utils.errors import InputError, RunStopped
 from tests.mock_endpoint import MockEndpoint, error, ok
 from tests.models.conftest import reports, stored_replies, verdicts
@@ -22,23 +22,23 @@ def test_a_batch_gives_the_live_verdicts_at_half_the_bill(study, serve):
     server = serve()
     summary = models.judge(study, "gpt-4.1", base_url=server.url, endpoint="openai", name="m", batch=True)
     assert verdicts(study)["reply"].equals(verdicts(study, "live")["reply"])
-    assert sizes(server) == [17]  # after one live probe
+    assert sizes(server) == [12]  # after five checks and one probe, all live
     assert summary.cost == pytest.approx(live.cost)
-    assert 0.5 < summary.billed / live.billed < 0.55
+    assert 0.6 < summary.billed / live.billed < 0.7
 
 
-@pytest.mark.parametrize(("limit", "value"), [("MAX_REQUESTS", 7), ("MAX_BYTES", 4000)])
+@pytest.mark.parametrize(("limit", "value"), [("MAX_REQUESTS", 5), ("MAX_BYTES", 2800)])
 def test_a_batch_is_split_at_the_limits(study, serve, monkeypatch, limit, value):
     monkeypatch.setattr(batch, limit, value)
     server = serve()
     assert models.judge(study, "m", base_url=server.url, batch=True).unscored == 0
-    assert (sum(sizes(server)), len(sizes(server))) == (17, 3)
+    assert (sum(sizes(server)), len(sizes(server))) == (12, 3)
 
 
 def test_the_error_file_is_read_and_only_failures_are_sent_again(study, serve):
-    server = serve(lambda request: error(400, "too long") if "o3 on Fin" in request.prompt else None)
+    server = serve(lambda request: error(400, "too long") if "finding 2 of Fin" in request.prompt else None)
     assert "3 unscored: HTTP 400" in repr(models.judge(study, "m", base_url=server.url, batch=True))
-    assert sizes(server) == [17, 3]
+    assert sizes(server) == [12, 3]
 
 
 @pytest.mark.parametrize("resume_as_batch", [True, False])
@@ -48,7 +48,7 @@ def test_an_interrupted_wait_is_taken_up_again(study, serve, resume_as_batch):
     with pytest.raises(RunStopped, match="Interrupted"):
         models.judge(study, "m", base_url=server.url, batch=True)
     estimate = models.judge(study, "m", base_url=server.url, dry_run=True)
-    assert (estimate.calls, "17 more calls are in a batch" in repr(estimate)) == (0, True)
+    assert (estimate.calls, "12 more calls are in a batch" in repr(estimate)) == (0, True)
     server.hold_batches = False
     assert models.judge(study, "m", base_url=server.url, batch=resume_as_batch).unscored == 0
     assert (server.count, len(server.batches)) == (18, 1)
@@ -72,7 +72,7 @@ def test_a_batch_that_has_vanished_is_bought_again_only_on_request(study, serve)
         db.execute("UPDATE batches SET batch_id = 'gone'")
     with pytest.raises(RunStopped, match="cannot be found"):
         models.judge(study, "m", base_url=server.url)
-    assert models.judge(study, "m", base_url=server.url, retry_unscored=True).calls == 17
+    assert models.judge(study, "m", base_url=server.url, retry_unscored=True).calls == 12
 
 
 def test_an_expired_batch_keeps_what_it_finished(study, serve):
@@ -86,8 +86,29 @@ def test_an_expired_batch_keeps_what_it_finished(study, serve):
 def test_the_cost_limit_holds_for_batches(study, serve):
     server = serve(lambda _: ok("Yes", tokens_in=90))
     with pytest.raises(RunStopped, match="cost limit"):
-        models.judge(study, "m", base_url=server.url, batch=True, price="0,1000000", max_cost=10)
-    assert server.count == 10
+        models.judge(study, "m", base_url=server.url, batch=True, price="10000,0", max_cost=20)
+    assert len(server.batches) > 1
+    assert 10 < server.count * 0.9 <= 20
+
+
+def test_a_batch_too_large_for_the_accounts_queue_is_split(study, serve):
+    server = serve()
+    server.queue_limit = 2000
+    assert models.judge(study, "m", base_url=server.url, batch=True).unscored == 0
+    assert (sizes(server), server.count) == ([12, 6, 3, 3, 3, 3], 18)
+    server.queue_limit = 0
+    with pytest.raises(RunStopped, match="no room for a single call"):
+        models.judge(study, "other", base_url=server.url, batch=True)
+
+
+def test_a_batchs_files_are_deleted_once_its_replies_are_stored(study, serve, monkeypatch):
+    server = serve()
+    assert models.judge(study, "m", base_url=server.url, batch=True, generators=["o3", "grok4"]).unscored == 0
+    assert server.deleted == set(server.files) != set()
+    with monkeypatch.context() as patch, pytest.raises(RunStopped):
+        patch.setattr(cache, "ADD_REPLY", cache.ADD_REPLY.replace("replies", "nowhere"))
+        models.judge(study, "m", base_url=server.url, batch=True)
+    assert len(set(server.files) - server.deleted) == 2
 
 
 def test_an_endpoint_without_the_batch_api_says_so(study):

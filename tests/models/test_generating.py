@@ -1,14 +1,16 @@
 import base64
 import io
+import shutil
 
 import pytest
+from aiohttp import web
 from matplotlib.figure import Figure
 
 from profbench_utils import models
 from profbench_utils.errors import InputError, RunStopped
 from profbench_utils.study.store import read_run
 from tests.mock_endpoint import error, ok
-from tests.models.conftest import edit_lines, one_report, reports, verdicts
+from tests.models.conftest import STREAMED, edit_lines, one_report, reports, verdicts
 
 CSV_AS_TEXT = '<document name="rates.csv">\nyear,rate\n2024,0.07\n</document>\n\n'
 
@@ -55,7 +57,8 @@ def grounded(task):
 def test_a_generator_gets_the_papers_settings(task, serve, model, options, fields):
     server = serve()
     models.generate(task, model, base_url=server.url, **options)
-    assert server.requests[0].body == {"model": model, "messages": [{"role": "user", "content": "Value it."}]} | fields
+    messages = [{"role": "user", "content": "Value it."}]
+    assert server.requests[0].body == {"model": model, "messages": messages} | fields | STREAMED
 
 
 def test_a_conversation_is_sent_whole(task, serve):
@@ -91,6 +94,71 @@ def test_reports_that_went_wrong_are_counted_and_judged_for_what_they_are(task, 
     assert models.judge(task, "j", base_url=server.url, generators=["m"]).calls == 2
     assert verdicts(task, "j")["verdict"].astype("string").fillna("?").tolist() == ["True"] * 2 + ["False"] * 2 + ["?"]
     assert models.generate(task, "m", base_url=server.url, samples=5).calls == 1
+
+
+@pytest.mark.parametrize("finish", ["abort", "tool_calls", "insufficient_system_resource", None])
+def test_a_reply_that_did_not_finish_is_no_report_and_is_asked_for_again(task, serve, finish):
+    server = serve(lambda _: ok("The margin is", finish) if server.count == 1 else ok("The margin is 12 %."))
+    models.generate(task, "m", base_url=server.url)
+    assert reports(task)[["status", "response", "tokens_in"]].values.tolist() == [["ok", "The margin is 12 %.", 1800]]
+
+
+@pytest.mark.parametrize(
+    "refusal",
+    [
+        lambda: error(400, "The prompt was filtered.", code="content_filter"),
+        lambda: error(400, "Your prompt was flagged as potentially violating our usage policy", code="invalid_prompt"),
+        lambda: web.json_response({"error": "Content violates usage guidelines"}, status=403),
+        lambda: {"choices": [{"message": None, "finish_reason": "content_filter"}]},
+        lambda: {"error": {"code": "content_filter", "message": "Filtered."}},
+    ],
+)
+def test_a_refusal_is_a_refused_report_however_it_arrives(study, serve, refusal):
+    server = serve(lambda request: refusal() if "Chem" in request.prompt else None)
+    for _ in range(2):
+        assert models.generate(study, "m", base_url=server.url, samples=4).unscored == 0
+        assert (reports(study)["status"].tolist(), server.count) == (["refused"] * 4 + ["ok"] * 4, 8)
+        shutil.rmtree(study / "reports")  # the second time, it is read from the cache
+
+
+def test_a_broken_content_filter_is_no_refusal(task, serve):
+    server = serve(lambda _: error(500, "content_filter is down") if server.count == 1 else None)
+    assert "Reports: 1 ok" in repr(models.generate(task, "m", base_url=server.url))
+
+
+def test_a_prompt_edited_during_a_run_leaves_its_report_outdated(task, serve):
+    server = serve(lambda _: edit_lines(task / "tasks.jsonl", lambda rows: [rows[0] | {"prompt": "Price it."}]))
+    models.generate(task, "m", base_url=server.url)
+    assert reports(task).empty
+    assert models.generate(task, "m", base_url=server.url).calls == 1
+    assert (server.requests[-1].prompt, len(reports(task))) == ("Price it.", 1)
+
+
+def test_a_changed_document_renews_its_reports_and_their_verdicts(task, serve, tmp_path):
+    (template := tmp_path / "asked.txt").write_text("{prompt} {response} {criterion}")
+    server = serve(lambda request: ok("Yes" if request.body["model"] == "j" else "The same report."))
+
+    def calls():
+        written = models.generate(task, "m", base_url=server.url, context="documents", name="m")
+        judged = models.judge(task, "j", base_url=server.url, generators=["m"], template=template, name="j")
+        assert (written.departures[1:], judged.unscored) == ([], 0)
+        return written.calls, judged.calls
+
+    attach(task, {"rate.txt": b"7 %\n"})
+    assert calls() == (1, 1)
+    attach(task, {"rate.txt": b"7 %\r\n"})
+    assert calls() == (0, 0)
+    attach(task, {"rate.txt": b"8 %\n"})
+    assert calls() == (1, 0)
+    edit_lines(task / "tasks.jsonl", lambda rows: [rows[0] | {"prompt": "Price it."}])
+    assert calls() == (1, 1)
+
+
+@pytest.mark.parametrize("alike", [True, False])
+def test_samples_that_a_temperature_did_not_vary_are_a_departure(study, serve, alike):
+    server = serve(lambda _: ok("The same report." if alike or server.count > 1 else "Another."))
+    summary = models.generate(study, "m", base_url=server.url, samples=2, temperature=0.7)
+    assert ("ignoring the temperature" in str(summary.departures)) == alike
 
 
 def test_settling_for_fewer_samples_forgets_the_missing_ones(task, serve):
@@ -130,9 +198,13 @@ def test_a_pdf_goes_as_a_file_where_it_is_taken(grounded, serve, endpoint):
     assert read_run(grounded, "generator", "m-documents")[0]["documents_as"] == ["native and text"]
 
 
-def test_a_model_that_refuses_files_gets_text(grounded, serve):
-    server = serve(lambda request: None if "Revenue" in request.prompt else error(400, "file input is unsupported"))
-    models.generate(grounded, "m", base_url=server.url, endpoint="openai", context="documents", samples=2)
+@pytest.mark.parametrize(
+    ("endpoint", "status", "message"),
+    [("openai", 400, "file input is unsupported"), ("openrouter", 404, "No endpoints found that support file input")],
+)
+def test_a_model_that_refuses_files_gets_text(grounded, serve, endpoint, status, message):
+    server = serve(lambda request: None if "Revenue" in request.prompt else error(status, message))
+    models.generate(grounded, "m", base_url=server.url, endpoint=endpoint, context="documents", samples=2)
     assert (reports(grounded, "m-documents")["documents_as"].tolist(), server.count) == (["text", "text"], 3)
 
 
@@ -174,7 +246,7 @@ def test_a_link_cannot_attach_a_file_from_outside(task, tmp_path):
         models.generate(attach(task, {"notes.txt": None}), "a/b", context="documents", dry_run=True)
 
 
-def test_openai_searches_through_the_responses_api(task, serve):
+def test_openai_searches_through_the_responses_api_and_keeps_nothing(task, serve):
     server = serve()
     options = {"endpoint": "openai", "context": "search", "effort": "low", "verbosity": "high", "name": "m"}
     summary = models.generate(task, "gpt-5", base_url=server.url, **options)
@@ -184,6 +256,9 @@ def test_openai_searches_through_the_responses_api(task, serve):
         "input": [{"role": "user", "content": "Value it."}],
         "max_output_tokens": 64000,
         "tools": [{"type": "web_search"}],
+        "max_tool_calls": 30,
+        "store": False,
+        "stream": True,
         "reasoning": {"effort": "low"},
         "text": {"verbosity": "high"},
     }

@@ -1,4 +1,5 @@
 import json
+import os
 import sys
 from pathlib import Path
 
@@ -10,6 +11,7 @@ from profbench_utils.errors import InputError
 from profbench_utils.local import judge as local
 from profbench_utils.local.encoders import Model
 from profbench_utils.study.schema import PAIR
+from tests.models.conftest import profbench, verdicts
 
 NLI = "cross-encoder/nli-MiniLM2-L6-H768"
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"
@@ -20,6 +22,11 @@ PLAIN = {"intercept": 0, "support": 1, "missing": -2, "cap": 0.1}
 def pairs_of(*texts: tuple[str, str]) -> pd.DataFrame:
     pairs = pd.DataFrame(texts, columns=["criterion", "response"], index=range(100, 100 + len(texts)))
     return pairs.assign(task_id="t", criterion_id="c", generator="g", sample=range(len(texts)), fingerprint="f")
+
+
+def judged(pairs: pd.DataFrame, model: str) -> tuple[dict, pd.DataFrame]:
+    records, rows = zip(*local.judge_locally(pairs, model), strict=True)
+    return records[-1], pd.concat(rows)
 
 
 def test_coverage_weights_tokens_by_length() -> None:
@@ -47,26 +54,58 @@ def test_shipped_calibrations_reward_support_and_refuse_wrong_numbers() -> None:
         assert calibration["cap"] < local.THRESHOLD
 
 
-def test_without_pytorch_the_error_gives_the_install_command(monkeypatch: pytest.MonkeyPatch, tmp_path: Path) -> None:
+def test_without_pytorch_the_error_gives_the_install_command(monkeypatch: pytest.MonkeyPatch) -> None:
     monkeypatch.setitem(sys.modules, "torch", None)
     with pytest.raises(InputError, match=r'pip install "\.\[local\]"'):
-        local.judge_locally(tmp_path, pairs_of((NPV, "Text.")), "local")
+        judged(pairs_of((NPV, "Text.")), "local")
+
+
+# A model that finds everything alike, and signals its own process when it meets the second task's reports.
+FAILING_MODEL = """
+import os, numpy
+from profbench_utils.local import judge
+class Model:
+    entailment = None
+    def __init__(self, name): pass
+    def embed(self, texts):
+        texts = list(texts)
+        if judge.UNRELATED not in texts and any("on Fin-0" in text for text in texts) and {signal}:
+            os.kill(os.getpid(), {signal})
+        return {{text: numpy.ones((1, 2)) for text in texts}}
+judge.Model, judge.REPORTS_AT_ONCE = Model, 1
+"""
+
+
+@pytest.mark.skipif(os.name != "posix", reason="sends signals")
+@pytest.mark.parametrize(("number", "code"), [(9, -9), (15, 3)])
+def test_a_local_judge_that_is_killed_resumes(study: Path, number: int, code: int) -> None:
+    def run(signal: int) -> tuple[str, int]:
+        setup = f"exec({FAILING_MODEL.format(signal=signal)!r})"
+        process = profbench("judge", study, "--model", "local", setup=setup)
+        return process.communicate()[0], process.returncode
+
+    assert run(number)[1] == code
+    kept = verdicts(study, "local")["verdict"].count()
+    assert 0 < kept < 18
+    assert f"{18 - kept} pairs judged" in run(0)[0]
+    assert verdicts(study, "local")["verdict"].count() == 18
 
 
 @pytest.mark.torch
 @pytest.mark.parametrize("model", ["local", f"local:{MINILM}", f"local:{local.EMBEDDER}"])
-def test_verdicts(model: str, tmp_path: Path) -> None:
+def test_verdicts(model: str) -> None:
     filler = " ".join(f"Warehouse {number} ships on weekdays." for number in range(200, 320))
     cases = {
         "The NPV is 4.2m.": True,
         f"{filler} The NPV is 4.2m.": True,  # one line, past the model's 512 tokens
         "The NPV is 3.1m.": False,
+        "The NPV is -4.2m.": False,
         "Lunch is served in the canteen.": False,
         "<think>The NPV is 4.2m.</think>I cannot say.": False,
         "": False,
     }
     pairs = pairs_of(*((NPV, report) for report in cases))
-    record, rows = local.judge_locally(tmp_path, pairs, model)
+    record, rows = judged(pairs, model)
     assert rows["verdict"].tolist() == list(cases.values())
     assert rows[PAIR].equals(pairs[PAIR])
     assert rows["probability"].iloc[-1] == 0
@@ -82,9 +121,9 @@ def test_a_pair_is_measured_alike_in_any_batch_and_a_report_is_embedded_once(mon
     monkeypatch.setattr(reader, "embed", lambda texts: embed(seen.append(text) or text for text in texts))
     reports = ["Value is positive.", "Costs rose. " * 9, "Sales fell in the north."]
     pairs = pairs_of(*((criterion, report) for criterion in (NPV, "Notes rising costs.") for report in reports))
-    together = local.measure(pairs, reader)
+    together = pd.concat(local.measure(pairs, reader)).sort_index()
     assert seen.count(reports[0]) == 1
-    alone = pd.concat(local.measure(pairs.loc[[row]], reader) for row in pairs.index)
+    alone = pd.concat(next(local.measure(pairs.loc[[row]], reader)) for row in pairs.index)
     pd.testing.assert_frame_equal(together, alone, atol=1e-4)
 
 
@@ -102,7 +141,7 @@ def test_a_model_in_a_folder_is_marked_uncalibrated(tmp_path: Path) -> None:
     model.network.save_pretrained(tmp_path / "mine")
     model.tokenizer.save_pretrained(tmp_path / "mine")
     pairs = pairs_of((NPV, "The NPV is 4.2m."), (NPV, "The harbour wall is 4.2m high."))
-    record, rows = local.judge_locally(tmp_path, pairs, f"local:{tmp_path / 'mine'}")
+    record, rows = judged(pairs, f"local:{tmp_path / 'mine'}")
     assert rows["verdict"].tolist() == [True, False]
     assert any(departure.startswith("Uncalibrated") for departure in record["departures"])
 

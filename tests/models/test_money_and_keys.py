@@ -1,12 +1,16 @@
 import asyncio
+from collections import Counter
+from contextlib import suppress
 
 import pytest
+from aiohttp import web
 
 from profbench_utils import models
+from profbench_utils.client.batch import client_for
 from profbench_utils.client.connection import Connection
 from profbench_utils.client.endpoints import find_endpoint
 from profbench_utils.errors import InputError, RunStopped
-from tests.mock_endpoint import error, ok
+from tests.mock_endpoint import Drop, error, ok
 from tests.models.conftest import all_bytes, verdicts
 
 SECRET = "sk-test-0123456789abcdef"
@@ -80,8 +84,51 @@ def test_the_limit_holds_when_every_call_in_flight_fills_its_cap(study, serve, t
 def test_a_reply_with_no_usage_is_charged_its_worst_case(study, serve):
     server = serve(lambda _: ok("Yes") | {"usage": None})
     with pytest.raises(RunStopped):
-        models.judge(study, "m", base_url=server.url, price="0,1000000", max_cost=5.5)
+        models.judge(study, "m", base_url=server.url, effort="low", max_tokens=100, price="0,10000", max_cost=5.5)
     assert server.count == 5
+
+
+@pytest.mark.parametrize("fault", [Drop, lambda: error(524), lambda: error(500), lambda: web.Response(text=" ")])
+def test_a_request_that_is_billed_and_then_lost_counts_against_the_limit(study, serve, fault):
+    server = serve(lambda _: fault() if server.count % 5 else ok("Yes", tokens_out=1000))
+    with pytest.raises(RunStopped, match=r"(?s)8 more requests got no reply.* up to \$1\.60.*cost limit"):
+        models.judge(
+            study, "m", base_url=server.url, effort="low", max_tokens=1000, price="0,200", max_cost=2.01, concurrency=1
+        )
+    assert server.count == 10  # at $0.20 each
+
+
+@pytest.mark.parametrize("model", ["gpt-5.6", "gpt-4.1", "m"])
+@pytest.mark.parametrize("options", [{}, {"effort": "low"}, {"max_tokens": 5}])
+def test_no_run_costs_more_than_its_dry_run_allowed(study, serve, model, options):
+    bill, tries = [], Counter()
+
+    def dearest(request):
+        """Passes the checks, then fills every cap, takes a token for each byte, and loses most replies."""
+        tries[request.prompt] += 1
+        bill.append((len(request.prompt) + 10 * request.cap) / 1e6)
+        if server.count <= 5:
+            return ok("Yes")
+        return Drop() if tries[request.prompt] > 2 else ok("", "length", len(request.prompt), request.cap)
+
+    server = serve(dearest)
+    options = options | {"base_url": server.url, "price": "1,10"}
+    bound = models.judge(study, model, dry_run=True, **options).worst_cost
+    with suppress(RunStopped):
+        models.judge(study, model, **options)
+    assert 0 < sum(bill) <= bound
+
+
+def test_a_model_that_is_not_known_may_think(study):
+    unknown, known = (models.judge(study, model, price="0,10", dry_run=True) for model in ("gpt-5.6", "gpt-4.1"))
+    assert unknown.worst_cost > 18 * 32768 * 10 / 1e6 > known.worst_cost
+    assert ("thinks is not known" in repr(unknown), "thinks is not known" in repr(known)) == (True, False)
+
+
+def test_a_dry_run_names_no_bound_where_there_is_none(study):
+    searching = models.generate(study, "gpt-4.1", context="search", dry_run=True)
+    unwritten = models.evaluate(study, "gpt-4.1", "gpt-4.1", dry_run=True)
+    assert (searching.worst_cost, unwritten.worst_cost, "at most" in repr(searching)) == (None, None, False)
 
 
 def test_a_small_limit_lowers_the_cap_rather_than_refuse_a_cheap_run(study, serve):
@@ -123,7 +170,7 @@ def test_a_named_address_gets_nothing_from_the_environment(study, serve, monkeyp
 
     async def batch_headers():
         endpoint = find_endpoint("m", None, server.url, None, False)
-        async with Connection(endpoint, 1).client as client:
+        async with client_for(Connection(endpoint)) as client:
             return (await client.with_options(max_retries=1).batches.with_raw_response.list()).http_request.headers
 
     assert SECRET not in str(dict(asyncio.run(batch_headers())))
@@ -139,6 +186,24 @@ def test_a_named_key_is_sent_and_reaches_no_file_or_message(study, serve, monkey
         shown = str(stopped)
     assert server.requests[0].headers["Authorization"] == f"Bearer {SECRET}"
     assert SECRET not in shown + caplog.text + str(capsys.readouterr()) + str(all_bytes(study))
+
+
+@pytest.mark.parametrize("echo", ["a\\u002Bb\\/cdefgh", "a\\\\u002bb/cdefgh", "a%2Bb%2Fcdefgh", "a&#43;b&#x2F;cdefgh"])
+def test_a_key_that_is_echoed_with_escapes_is_hidden_too(study, serve, monkeypatch, echo):
+    monkeypatch.setenv("MY_KEY", "a+b/cdefgh")
+    server = serve(lambda _: web.Response(status=400, text=f'{{"error": {{"message": "Bad {echo}"}}}}'))
+    with pytest.raises(RunStopped, match=r"Bad \[key\]") as stopped:
+        models.judge(study, "m", base_url=server.url, api_key_env="MY_KEY")
+    assert "cdefgh" not in str(stopped.value) + str(all_bytes(study))
+
+
+def test_a_key_that_looks_like_a_variables_name_is_neither_repeated_nor_stored(study, serve):
+    url, key = serve().url, "gsk_0123456789abcdef"
+    with pytest.raises(InputError, match="is not set") as refusal:
+        models.judge(study, "m", base_url=url, api_key_env=key)
+    models.judge(study, "m", base_url=url)
+    assert models.judge(study, "m", base_url=url, api_key_env=key).cached == 18
+    assert key not in str(refusal.value) + str(all_bytes(study))
 
 
 @pytest.mark.parametrize(

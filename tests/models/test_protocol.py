@@ -8,7 +8,7 @@ from profbench_utils import models
 from profbench_utils.errors import InputError, RunStopped
 from profbench_utils.study.store import read_run
 from tests.mock_endpoint import error, ok
-from tests.models.conftest import one_report, verdicts
+from tests.models.conftest import STREAMED, one_report, verdicts
 
 PROMPT = (
     "Response:\n\nNPV is 17.\n\nEvaluate whether the response above satisfies this criterion: States the NPV. "
@@ -18,13 +18,18 @@ PROMPT = (
 
 @pytest.fixture
 def sent(make_study, serve):
-    """The body of the one request that judging a one-pair study makes."""
+    """The body of the last request for a one-report study, which comes after the judge's checks."""
 
     def send(model="m", report="NPV is 17.", **options):
-        server = serve(lambda _: ok("Yes"))
-        models.judge(make_study(one_report(report)), model, base_url=server.url, **options)
-        (request,) = server.requests
-        return request.body
+        server = serve(lambda request: None if request.cap > 2048 else ok("Yes"))
+        models.judge(
+            make_study(one_report(report, *"abcdef", "States the NPV")),
+            model,
+            base_url=server.url,
+            concurrency=1,
+            **options,
+        )
+        return server.requests[-1].body
 
     return send
 
@@ -59,13 +64,15 @@ def test_a_plain_judge_gets_the_papers_request(sent):
     ],
 )
 def test_each_endpoint_gets_the_fields_that_it_takes(sent, model, options, fields):
+    if fields["max_tokens"] > 1:
+        fields = fields | STREAMED
     assert sent(model, **options) == {"model": model, "messages": [{"role": "user", "content": PROMPT}]} | fields
 
 
 def test_openai_gets_its_own_cap_field_and_one_cache_key_for_each_report(study, serve):
     server = serve()
     models.judge(study, "o3", base_url=server.url, endpoint="openai", effort="low")
-    fields = {"model", "messages", "max_completion_tokens", "reasoning_effort", "prompt_cache_key"}
+    fields = {"model", "messages", "max_completion_tokens", "reasoning_effort", "prompt_cache_key", *STREAMED}
     assert all(set(request.body) == fields for request in server.requests)
     assert len({(request.body["prompt_cache_key"], request.prompt[:30]) for request in server.requests}) == 6
     assert len({request.body["prompt_cache_key"] for request in server.requests}) == 6
@@ -73,7 +80,11 @@ def test_openai_gets_its_own_cap_field_and_one_cache_key_for_each_report(study, 
 
 @pytest.mark.parametrize(
     ("model", "endpoint", "mark"),
-    [("gpt-5.6", "openai", "prompt_cache_breakpoint"), ("anthropic/claude-sonnet-4", "openrouter", "cache_control")],
+    [
+        ("gpt-5.6", "openai", "prompt_cache_breakpoint"),
+        ("openai/gpt-5.6", "openrouter", "prompt_cache_breakpoint"),
+        ("anthropic/claude-sonnet-4", "openrouter", "cache_control"),
+    ],
 )
 def test_a_cache_that_needs_a_mark_gets_the_same_prompt_in_two_parts(sent, model, endpoint, mark):
     report, criterion = sent(model, endpoint=endpoint)["messages"][0]["content"]
@@ -131,7 +142,7 @@ REFUSALS = {
 @pytest.mark.parametrize("kind", REFUSALS)
 def test_one_probe_finds_a_refused_setting_and_the_departure_is_recorded(study, serve, kind):
     refuses, message, departure = REFUSALS[kind]
-    server = serve(lambda request: error(400, message) if refuses(request) else ok("Yes, it gives the", "length"))
+    server = serve(lambda request: error(400, message) if refuses(request) else ok("Yes, it gives the rate."))
     models.judge(study, "m", base_url=server.url, generators=["o3"])
     models.judge(study, "m", base_url=server.url)
     assert server.count == 18 + 1
@@ -150,13 +161,41 @@ def test_a_cap_that_is_too_large_is_lowered(study, serve, message, cap):
     assert [request.cap for request in server.requests] == [32768] + [cap] * 18
 
 
+TOO_LARGE = "Request too large for model `m` on tokens per minute (TPM): Limit 8000, Requested {both}, please reduce it"
+
+
+@pytest.mark.parametrize(
+    ("status", "message", "limit", "cap"),
+    [
+        (422, "must be <= 8192. Given: 1500 `inputs` tokens and {cap} `max_new_tokens`", 8192, 6600),
+        (413, TOO_LARGE, 8000, 6400),
+        (429, TOO_LARGE, 8000, 6400),
+    ],
+)
+def test_a_limit_on_prompt_and_cap_together_leaves_the_cap_the_rest(study, serve, status, message, limit, cap):
+    def script(request):
+        both = 1500 + request.cap
+        return error(status, message.format(cap=request.cap, both=both)) if both > limit else None
+
+    server = serve(script)
+    assert models.generate(study, "m", base_url=server.url).unscored == 0
+    assert [request.cap for request in server.requests] == [32000, cap, cap]
+
+
+def test_a_prompt_too_large_for_any_cap_is_not_sent_again_and_again(study, serve):
+    server = serve(lambda request: error(429, TOO_LARGE.format(both=9000 + request.cap)))
+    with pytest.raises(RunStopped, match="Request too large"):
+        models.generate(study, "m", base_url=server.url)
+    assert server.count == 2
+
+
 def test_a_model_that_thinks_gets_the_reasoning_settings(study, serve):
     server = serve(lambda request: ok("<think>Hm", "length") if request.cap < 100 else ok("<think>Hm</think>Yes"))
     summary = models.judge(study, "m", base_url=server.url)
-    assert [request.cap for request in server.requests] == [1, 16] + [32768] * 18
+    assert [request.cap for request in server.requests] == [2048] + [32768] * 18
     assert server.requests[-1].body["temperature"] == 0.6
     assert "thinks" in summary.departures[0]
-    assert (summary.unscored, summary.tokens_in, verdicts(study)["tokens_in"].sum()) == (0, 20 * 900, 20 * 900)
+    assert (summary.unscored, summary.tokens_in, verdicts(study)["tokens_in"].sum()) == (0, 19 * 900, 19 * 900)
 
 
 def test_one_decorated_answer_gets_more_room_without_changing_the_others(study, serve):
@@ -167,16 +206,62 @@ def test_one_decorated_answer_gets_more_room_without_changing_the_others(study, 
 
     server = serve(script)
     assert models.judge(study, "m", base_url=server.url).unscored == 0
-    assert sorted(request.cap for request in server.requests) == [1] * 18 + [16]
+    assert sorted(request.cap for request in server.requests) == [1] * 13 + [2048] * (5 + 1)
 
 
-def test_effort_is_dropped_for_a_model_without_any_but_not_for_one_without_that_level(study, serve):
-    server = serve(lambda request: error(400, message) if "reasoning_effort" in request.body else None)
-    message = "reasoning_effort 'minimal' is not one of low, medium, high"
-    with pytest.raises(RunStopped, match="not one of"):
-        models.judge(study, "m", base_url=server.url, effort="minimal")
-    message = "m does not support thinking"
-    assert "refused the effort" in models.judge(study, "m", base_url=server.url, effort="low").departures[0]
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"effort": "minimal"}, "reasoning_effort 'minimal' is not one of low, medium, high"),
+        ({"effort": "low"}, "m does not support thinking"),
+        ({"effort": "high", "endpoint": "anthropic"}, "thinking.type.enabled is not supported for this model"),
+        ({"effort": "none"}, "reasoning_effort does not support 'none' with this model"),
+    ],
+)
+def test_an_effort_that_is_refused_stops_the_run(study, serve, options, message):
+    server = serve(
+        lambda request: error(400, message) if {"reasoning_effort", "thinking"} & set(request.body) else None
+    )
+    with pytest.raises(RunStopped, match="refuses this --effort"):
+        models.judge(study, "m", base_url=server.url, **options)
+    assert server.count == 1
+
+
+def test_a_model_that_knows_no_effort_can_run_at_none(study, serve):
+    server = serve(lambda request: error(400, "no thinking here") if "reasoning_effort" in request.body else None)
+    assert models.judge(study, "m", base_url=server.url, effort="none").unscored == 0
+
+
+def test_an_effort_that_is_dropped_in_silence_stops_the_run(study, serve):
+    server = serve(lambda _: ok("Yes"))
+    with pytest.raises(RunStopped, match="ignores --effort high"):
+        models.judge(study, "m", base_url=server.url, effort="high")
+    assert server.count == 11
+    assert read_run(study, "judge", "m-high")[0]["departures"] == ["No reply at high effort shows any thinking."]
+
+
+@pytest.mark.parametrize(("answered", "departs"), [("gpt-4.1-2025-04-14", False), ("gpt-4.1-mini", True)])
+def test_the_model_that_answered_is_recorded_and_shown(study, serve, answered, departs):
+    server = serve(lambda _: ok("Yes", model=answered))
+    for role, run in [("judge", models.judge), ("generator", models.generate)]:
+        summary = run(study, "gpt-4.1", base_url=server.url)
+        assert f"Answered by {answered}." in repr(summary)
+        record = read_run(study, role, "gpt-4.1")[0]
+        assert (record["answered_by"], answered in str(record["departures"])) == ([answered], departs)
+
+
+def test_extra_fields_go_with_every_request_and_make_another_judge(study, serve):
+    server, extra = serve(), '{"chat_template_kwargs": {"enable_thinking": false}}'
+    options = {"base_url": server.url, "endpoint": "llamacpp", "effort": "low"}
+    assert "enable_thinking" in models.judge(study, "m", extra_body=extra, **options).departures[0]
+    merged = {"reasoning_effort": "low", "enable_thinking": False}
+    assert [request.body["chat_template_kwargs"] for request in server.requests] == [merged] * 18
+    with pytest.raises(InputError, match="another extra_body"):
+        models.judge(study, "m", **options)
+    assert models.judge(study, "m", name="plain", **options).calls == 18
+    for wrong in ("[1]", "{top_k: 1}", {"max_tokens": 9}, {"n": 4}):
+        with pytest.raises(InputError, match="--extra-body"):
+            models.judge(study, "m", extra_body=wrong, **options)
 
 
 def test_adaptive_effort_follows_the_papers_rule_and_reuses_both_runs(study, serve):
@@ -187,7 +272,7 @@ def test_adaptive_effort_follows_the_papers_rule_and_reuses_both_runs(study, ser
         assert request.body["reasoning_effort"] == ("high" if is_hard else "low")
     assert models.judge(study, "m", base_url=server.url, effort="low").calls == 12
     assert models.judge(study, "m", base_url=server.url, effort="high").calls == 6
-    assert models.judge(study, "m", base_url=server.url, effort="adaptive", name="again").calls == 0
+    assert models.judge(study, "m", base_url=server.url, effort="adaptive", name="again").calls == 18
 
 
 @pytest.mark.parametrize("ignored", [True, False])

@@ -8,7 +8,7 @@ import pytest
 from aiohttp import web
 
 from profbench_utils import models
-from profbench_utils.client.engine import ATTEMPTS, PAID_ATTEMPTS
+from profbench_utils.client.engine import ATTEMPTS, WASTEFUL_ATTEMPTS
 from profbench_utils.client.replies import read_reply
 from profbench_utils.errors import RunStopped
 from tests.mock_endpoint import MockEndpoint, error, ok
@@ -30,7 +30,6 @@ TRANSIENT = {
 FATAL = {
     "wrong key": lambda: error(401, "who are you"),
     "wrong key as a 400": lambda: error(400, "API key not valid"),
-    "no access": lambda: error(403, "forbidden"),
     "no such model": lambda: error(404, "no such model"),
     "no credit": lambda: error(429, "empty", type="insufficient_quota", code="credit_balance_exhausted"),
     "no credit inside a 200": lambda: {"error": {"code": 402, "message": "add credits"}},
@@ -61,7 +60,7 @@ def test_a_passing_failure_is_retried_and_never_graded(study, serve, kind):
 def test_a_lasting_failure_leaves_one_pair_unscored_until_the_next_run(study, serve, kind):
     server = serve(lambda request: TRANSIENT[kind]() if is_chosen(request) else ok("No"))
     assert models.judge(study, "m", base_url=server.url).unscored == 1
-    assert PAID_ATTEMPTS <= server.count - 17 <= 2 * ATTEMPTS
+    assert WASTEFUL_ATTEMPTS <= server.count - 17 <= 2 * ATTEMPTS
     assert verdicts(study).dropna(subset="note")["verdict"].isna().tolist() == [True]
     server.script, server.count = None, 0
     assert (models.judge(study, "m", base_url=server.url).unscored, server.count) == (0, 1)
@@ -83,7 +82,7 @@ def test_an_account_that_runs_dry_stops_the_run_and_keeps_what_is_done(study, se
     assert (server.count, verdicts(study)["verdict"].count()) == (6, 5)
 
 
-@pytest.mark.parametrize("status", [400, 500])
+@pytest.mark.parametrize("status", [400, 403, 500])
 def test_an_endpoint_that_always_fails_gives_no_verdicts(study, serve, status):
     server = serve(lambda _: error(status, "Yes, something broke"))
     with pytest.raises(RunStopped, match="something broke"):
@@ -102,19 +101,31 @@ def test_a_server_that_has_gone_stops_the_run(study):
         server.script = hang_up
         with pytest.raises(RunStopped, match="connection failed"):
             models.judge(study, "m", base_url=server.url)
-    assert len({request.prompt for request in server.requests}) == 1
+    assert len({request.prompt for request in server.requests}) == 3
 
 
 def test_a_call_that_hangs_is_tried_a_few_times(study, serve):
     server = serve(lambda request: asyncio.sleep(60) if is_chosen(request) else None)
     summary = models.judge(study, "m", base_url=server.url, timeout=0.5)
     assert "timed out" in repr(summary)
-    assert sum(map(is_chosen, server.requests)) == PAID_ATTEMPTS
+    assert sum(map(is_chosen, server.requests)) == WASTEFUL_ATTEMPTS
 
 
-def test_a_report_that_is_always_refused_does_not_hold_up_the_others(study, serve):
-    server = serve(lambda request: error(403, "flagged by moderation") if "grok4 on Chem" in request.prompt else None)
-    assert models.judge(study, "m", base_url=server.url).unscored == 3
+@pytest.mark.parametrize("report", ["grok4 on Chem", "o3 on Fin"])
+@pytest.mark.parametrize("message", ["flagged by moderation", "Content violates usage guidelines", "Blocked."])
+def test_a_report_that_is_always_refused_does_not_hold_up_the_others(study, serve, message, report):
+    server = serve(lambda request: error(403, message) if report in request.prompt else None)
+    for _ in range(2):
+        summary = models.judge(study, "m", base_url=server.url)
+        assert (summary.unscored, "key" in repr(summary)) == (3, False)
+
+
+@pytest.mark.parametrize("run", [models.judge, models.generate])
+def test_an_answer_that_went_into_the_reasoning_field_is_named_as_that(study, serve, run):
+    body = ok("")
+    body["choices"][0]["message"]["reasoning_content"] = "Yes"
+    with pytest.raises(RunStopped, match="whole reply in its reasoning field"):
+        run(study, "m", base_url=serve(lambda _: body).url)
 
 
 @pytest.mark.parametrize(
@@ -158,6 +169,17 @@ def test_a_reply_to_a_prompt_that_was_cut_short_is_no_verdict(make_study, serve)
     assert verdicts(study)["verdict"].isna().all()
     server.script = None
     assert models.judge(study, "m", base_url=server.url).unscored == 0
+
+
+@pytest.mark.parametrize("kept", [4096, 2050])
+def test_ollama_is_asked_for_its_context_so_that_a_small_cut_shows(make_study, serve, kept):
+    study = make_study([one_report("marginal " * 1300)[0] | {"short_response": "NPV is 17."}])
+    server = serve(lambda r: ok("No", tokens_in=kept if len(r.prompt) > 999 else 40, system_fingerprint="fp_ollama"))
+    server.status["/api/ps"] = {"models": [{"name": "m:latest", "context_length": 4096}]}
+    assert f"1 unscored: The server read only {kept:,} tokens" in repr(models.judge(study, "m", base_url=server.url))
+    server.status["/api/ps"]["models"][0]["context_length"], kept = 16384, 5120
+    summary = models.judge(study, "m", base_url=server.url)
+    assert (summary.calls, summary.unscored) == (1, 0)
 
 
 def test_a_placeholder_token_count_is_not_taken_for_a_cut_prompt(make_study, serve):

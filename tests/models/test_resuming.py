@@ -4,8 +4,6 @@ import _thread
 import asyncio
 import shutil
 import sqlite3
-import subprocess
-import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
@@ -13,19 +11,13 @@ from contextlib import closing
 import pytest
 
 from profbench_utils import models
-from profbench_utils.client import engine
-from profbench_utils.client.cache import Cache
+from profbench_utils.client import cache, engine
 from profbench_utils.errors import InputError, RunStopped
 from profbench_utils.paths import DATA
 from profbench_utils.readers.allocation_files import read_allocation
 from tests.mock_endpoint import chance, error, ok
-from tests.models.conftest import edit_lines, reports, stored_replies, verdicts
+from tests.models.conftest import edit_lines, profbench, reports, stored_replies, verdicts
 from tests.models.workload import tasks
-
-
-def profbench(*arguments) -> subprocess.Popen:
-    command = [sys.executable, "-c", "from profbench_utils.cli import main; main()", *map(str, arguments)]
-    return subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
 
 
 def kill_at(server, call: int, *arguments) -> None:
@@ -113,15 +105,14 @@ def test_it_works_inside_a_running_event_loop(study, serve):
     assert asyncio.run(cell()).calls == 18
 
 
-def test_a_full_disk_stops_the_run(study, serve, monkeypatch):
-    def add(*_):
-        raise sqlite3.OperationalError("database or disk is full")
-
-    monkeypatch.setattr(Cache, "add", add)
+def test_a_cache_that_takes_no_more_stops_the_run_and_the_verdicts_are_saved(study, serve, monkeypatch):
+    monkeypatch.setattr(cache, "ADD_REPLY", cache.ADD_REPLY.replace("replies", "nowhere"))
     server = serve()
-    with pytest.raises(RunStopped, match="disk is full"):
+    with pytest.raises(RunStopped, match=r"(?s)is kept.*1 replies are not in replies.sqlite"):
         models.judge(study, "m", base_url=server.url)
-    assert server.count == 1
+    assert (server.count, verdicts(study)["verdict"].count()) == (1, 1)
+    monkeypatch.undo()
+    assert models.judge(study, "m", base_url=server.url).calls == 17
 
 
 def test_a_finished_run_repeats_with_no_call_and_no_key_in_any_order(study, serve, monkeypatch):
@@ -150,6 +141,43 @@ def test_a_name_cannot_be_reused_with_other_settings(study, serve):
     with pytest.raises(InputError, match="another effort"):
         models.judge(study, "m", base_url=server.url, name="mine", effort="low")
     assert server.count == 18
+
+
+def test_a_second_name_is_a_new_run_and_a_deleted_result_is_still_free(study, serve):
+    server = serve()
+
+    def run(name):
+        written = models.generate(study, "m", base_url=server.url, name=name)
+        return written.calls + models.judge(study, "m", base_url=server.url, name=name, generators=["o3"]).calls
+
+    def held():
+        return [(reports(study, name)["response"][0], verdicts(study, name)["reply"][0]) for name in names]
+
+    names = {"before": "Yes", "after": "No"}
+    for name, text in names.items():
+        server.script = lambda _, text=text: ok(text)
+        assert run(name) == 2 + 6
+    for deleted in (["before"], ["after"], ["after", "before"]):
+        for name in deleted:
+            for file in study.glob(f"*/{name}-*.jsonl"):
+                file.unlink()
+        assert [run(name) for name in deleted] == [0] * len(deleted)
+        assert held() == [("Yes", "Yes"), ("No", "No")]
+
+
+@pytest.mark.parametrize("run", [models.judge, models.generate])
+def test_a_name_that_is_taken_in_another_case_or_by_a_running_model_is_refused_before_any_call(study, serve, run):
+    def second_run():
+        with pytest.raises(InputError, match="Another run is using"):
+            run(study, "other", base_url=idle.url, name="Qwen3")
+        refusals.append("at once")
+
+    idle, refusals = serve(), []
+    server = serve(lambda _: asyncio.to_thread(second_run) if server.count == 1 else None)
+    run(study, "Qwen3", base_url=server.url)
+    with pytest.raises(InputError, match="differs only in case"):
+        run(study, "qwen3", base_url=idle.url)
+    assert (refusals, idle.count) == (["at once"], 0)
 
 
 def test_an_edited_criterion_is_judged_again(study, serve):

@@ -44,8 +44,18 @@ def test_a_judge_that_fails_does_not_hold_up_the_sweep(study, serve):
 def test_one_cost_limit_covers_the_sweep(study, serve):
     server = serve(lambda _: ok("Yes"))
     with pytest.raises(RunStopped, match="Not begun: c"):
-        models.sweep(study, ["a", "b", "c"], base_url=server.url, price="0,1000000", max_cost=25)
-    assert server.count == 25
+        models.sweep(study, ["a", "b", "c"], base_url=server.url, price="1000,0", max_cost=23)
+    assert server.count == 25  # at $0.90 each
+
+
+def test_a_sweep_under_a_limit_runs_the_judges_with_a_price_and_lists_the_rest(study, serve):
+    summary = models.sweep(study, ["unpriced", "gpt-4.1"], base_url=serve().url, max_cost=50)
+    assert [(part.name, part.calls) for part in summary.parts] == [("gpt-4.1", 18)]
+    assert "needs a price: unpriced" in repr(summary)
+    whole = models.sweep(study, "all", endpoint="openrouter", generators=["o3"], max_cost=50, dry_run=True)
+    assert len(whole.parts) + repr(whole).count("Left out") == 59
+    with pytest.raises(InputError, match="needs a price"):
+        models.sweep(study, ["unpriced"], base_url=serve().url, max_cost=50)
 
 
 def test_evaluate_grades_only_the_new_reports_with_the_papers_judge(study, serve):
@@ -77,10 +87,10 @@ def test_evaluate_checks_the_judge_before_paying_for_reports(study, serve):
 
 def test_one_cost_limit_covers_reports_and_verdicts(study, serve):
     server = serve(lambda _: ok("Yes"))
-    options = {"base_url": server.url, "judge_base_url": server.url, "price": "0,1e6", "judge_price": "0,1e6"}
+    options = {"base_url": server.url, "judge_base_url": server.url, "price": "1000,0", "judge_price": "1000,0"}
     with pytest.raises(RunStopped, match="cost limit"):
-        models.evaluate(study, "g", "j", samples=1, max_tokens=1, max_cost=5, **options)
-    assert server.count == 5
+        models.evaluate(study, "g", "j", samples=1, max_cost=5, **options)
+    assert server.count == 5  # at $0.90 each
 
 
 def test_a_local_judge_cannot_take_over_anothers_name(study, serve):

@@ -1,23 +1,30 @@
 """Whole runs against simulated servers, on a clock that jumps over every wait."""
 
 import asyncio
+import json
 import math
 import random
 import selectors
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 import pytest
 
-from profbench_utils.client import engine, schedule, throttle
+from profbench_utils.client import engine, runs, throttle
 from profbench_utils.client.cache import Cache
 from profbench_utils.client.calls import Call
-from profbench_utils.client.costs import Budget, Price
+from profbench_utils.client.costs import Price
 from profbench_utils.client.endpoints import Endpoint
+from profbench_utils.client.failures import Failure
 from profbench_utils.client.ledger import Ledger
+from profbench_utils.client.options import Options
 from profbench_utils.client.protocol import Settings
-from profbench_utils.client.replies import Failure, Reply
+from profbench_utils.client.replies import Reply, read_reply
+from profbench_utils.client.summary import Summary
+from tests.mock_endpoint import ok
+
+YES = json.dumps(ok("Yes", tokens_in=10))
+PATIENCE = engine.LONGEST_REFUSAL, throttle.LONGEST_PAUSE
 
 
 class Clock(selectors.SelectSelector):
@@ -32,30 +39,33 @@ class Clock(selectors.SelectSelector):
 class Simulation:
     """`serve(prompt)` waits as long as the server would, and may return a Failure."""
 
-    def __init__(self, monkeypatch: pytest.MonkeyPatch, folder: Path) -> None:
-        self.clock, self.folder = Clock(), folder
+    def __init__(self, monkeypatch: pytest.MonkeyPatch) -> None:
+        self.clock = Clock()
         self.sent = self.failed = self.in_flight = self.most_in_flight = 0
         monkeypatch.setattr(engine, "FIRST_BACKOFF", 0.25)
+        monkeypatch.setattr(engine, "LONGEST_REFUSAL", PATIENCE[0])
+        monkeypatch.setattr(throttle, "LONGEST_PAUSE", PATIENCE[1])
         for module in (engine, throttle):
             monkeypatch.setattr(module, "monotonic", lambda: self.clock.now)
 
-    def run(self, serve: Callable[[str], Any], reports: int, concurrency: int | None = None) -> None:
+    def run(self, serve: Callable[[str], Any], reports: int, concurrency: int | None = None, **pace: float) -> None:
         endpoint = Endpoint("generic", "http://simulated.invalid")
         settings = Settings("judge", "m", endpoint)
         calls = [Call(settings, f"report {r}|", f"criterion {c}") for r in range(reports) for c in range(29)]
-        ledger = Ledger(Cache(self.folder, create=False), Price("m", endpoint, None), Budget(math.inf), calls)
+        options = Options(concurrency=concurrency, **pace)
+        ledger = Ledger(Cache(None), Price("m", endpoint, None), options, calls)
 
         async def post(_: str, request: dict[str, Any]) -> tuple[str, Reply]:
             self.sent, self.in_flight = self.sent + 1, self.in_flight + 1
             self.most_in_flight = max(self.most_in_flight, self.in_flight)
             failure = await serve(request["messages"][0]["content"])
             self.failed, self.in_flight = self.failed + bool(failure), self.in_flight - 1
-            return "", Reply(failure=failure) if failure else Reply("Yes")
+            return "", Reply(failure=failure) if failure else read_reply(YES)
 
         async def work() -> None:
-            runner = engine.Engine(endpoint, ledger, concurrency, None)
+            runner = engine.Engine(ledger, options)
             runner.connection.post = post  # type: ignore[assignment]
-            await schedule.dispatch(runner, await schedule.probe(runner, calls))
+            await runs.fetch(Summary("m"), runner)
 
         loop = asyncio.SelectorEventLoop(self.clock)
         loop.time = lambda: self.clock.now  # type: ignore[method-assign]
@@ -76,23 +86,36 @@ class Simulation:
 
         return serve
 
-    def window(self, calls: int, seconds: float, latency: float) -> Callable[[str], Any]:
+    def sliding(self, calls: int, latency: float, counts_refusals: bool = False) -> Callable[[str], Any]:
+        times: list[float] = []
+
+        async def serve(_: str) -> Failure | None:
+            times[:] = [time for time in times if time > self.clock.now - 60]
+            is_full = len(times) >= calls
+            if counts_refusals or not is_full:
+                times.append(self.clock.now)
+            return await (asyncio.sleep(0.05, Failure("slow down", 429)) if is_full else asyncio.sleep(latency))
+
+        return serve
+
+    def window(self, calls: int, seconds: float, latency: float, tells: bool = True) -> Callable[[str], Any]:
         counts: dict[float, int] = {}
 
         async def serve(_: str) -> Failure | None:
             index, into = divmod(self.clock.now, seconds)
             counts[index] = counts.get(index, 0) + 1
             if counts[index] > calls:
-                return await asyncio.sleep(0.005, Failure("slow down", 429, math.ceil(seconds - into)))
+                wait = math.ceil(seconds - into) if tells else None
+                return await asyncio.sleep(0.005, Failure("slow down", 429, wait))
             return await asyncio.sleep(latency)
 
         return serve
 
 
 @pytest.fixture
-def simulation(monkeypatch: pytest.MonkeyPatch, tmp_path: Path) -> Simulation:
+def simulation(monkeypatch: pytest.MonkeyPatch) -> Simulation:
     random.seed(0)
-    return Simulation(monkeypatch, tmp_path)
+    return Simulation(monkeypatch)
 
 
 @pytest.mark.parametrize("concurrency", [None, 32])
@@ -111,6 +134,27 @@ def test_a_fixed_window_refuses_few_calls(simulation, calls, seconds):
     simulation.run(simulation.window(calls, seconds, 0.2), 40)
     assert simulation.failed < 0.1 * simulation.sent
     assert simulation.clock.now < 2 * 1160 * seconds / calls
+
+
+@pytest.mark.parametrize("latency", [0.2, 5])
+@pytest.mark.parametrize("kind", ["sliding", "sliding, with refusals counted", "fixed", "bucket", "no burst"])
+def test_a_limit_that_names_no_wait_is_found_and_used(simulation, kind, latency):
+    servers = {
+        "sliding": simulation.sliding(40, latency),
+        "sliding, with refusals counted": simulation.sliding(40, latency, counts_refusals=True),
+        "fixed": simulation.window(40, 60, latency, tells=False),
+        "bucket": simulation.bucket(40 / 60, 40, None, latency),
+        "no burst": simulation.bucket(40 / 60, 2, None, latency),
+    }
+    simulation.run(servers[kind], 20)
+    assert 580 / (simulation.clock.now / 60) >= 30
+
+
+@pytest.mark.parametrize("limit", [{"rpm": 40}, {"tpm": 40 * 7}])
+def test_a_limit_that_the_user_knows_is_kept_to(simulation, limit):
+    simulation.run(simulation.sliding(41, 0.2), 5, **limit)
+    assert simulation.failed == 0
+    assert 145 / (simulation.clock.now / 60) > 36
 
 
 def test_a_limit_on_calls_in_flight_refuses_few_calls(simulation):

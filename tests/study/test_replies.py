@@ -110,5 +110,12 @@ def test_each_models_thinking_markers_are_known(form):
 
 def test_a_judge_answers_first_if_it_opens_with_its_only_verdict():
     assert all(map(answers_first, ["Yes", "No.", "0", "True\n\nThe rate is given.", "Yes, it gives the rate."]))
-    others = ["**Yes**", "\nYes", "1. The rate is given.\n1", "Yes, it is there.\nFinal judgment: Yes", "No doubt", "MET"]
+    others = [
+        "**Yes**",
+        "\nYes",
+        "1. The rate is given.\n1",
+        "Yes, it is there.\nFinal judgment: Yes",
+        "No doubt",
+        "MET",
+    ]
     assert not any(map(answers_first, others))

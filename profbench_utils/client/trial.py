@@ -1,0 +1,78 @@
+"""A run's first calls, which find out whether the rest are worth paying for."""
+
+from collections.abc import Iterable
+from itertools import zip_longest
+
+from profbench_utils.client.calls import Call
+from profbench_utils.client.engine import Engine
+from profbench_utils.client.protocol import CHECKS, Settings
+from profbench_utils.client.schedule import by_prefix, dispatch
+
+PROBES = 3  # calls that may fail before any has worked
+REPLIES_WITHOUT_VERDICT = 20
+REPLIES_WITHOUT_THINKING = 10
+THINKING_EFFORTS = ("medium", "high", "xhigh", "max")  # at lower ones a model may rightly skip its thinking
+
+
+async def trial(engine: Engine, settings: Settings) -> None:
+    """One call alone, so that a bad key or setting costs next to nothing; then a few at a time, while in doubt."""
+    pending = set(engine.ledger.pending(settings))
+    # Ordered among all calls, so that a run which is resumed checks the same ones as an unbroken run.
+    queue = [call for call in _spread(engine.ledger.calls.values()) if call in pending]
+    size, failed = 1, 0
+    while queue and size and not engine.stopped:
+        calls, queue = queue[:size], queue[size:]
+        await dispatch(engine, calls)
+        if settings.seen.fixes is None and (note := calls[0].note) and not engine.stopped:
+            failed += 1
+            if failed == PROBES or not queue:
+                engine.stop(f"No call worked. {note}")
+            # Try a prompt as unlike it as can be: the shortest, then the longest.
+            queue.sort(key=lambda call: len(call.prefix), reverse=failed > 1)
+        if reason := _reason_to_stop(settings, calls):
+            engine.stop(reason)
+        size = _still_to_try(settings)
+
+
+def _spread(calls: Iterable[Call]) -> list[Call]:
+    """Each report's first call, then each one's second. A file is the likeliest to be refused, so it leads."""
+    rounds = zip_longest(*by_prefix(calls))
+    return sorted((call for calls in rounds for call in calls if call), key=lambda call: not call.native({}))
+
+
+def _still_to_try(settings: Settings) -> int:
+    if settings.seen.fixes is None:
+        return 1
+    if settings.checks_left:
+        return settings.checks_left
+    return CHECKS if _lacks_verdicts(settings) or _lacks_thinking(settings) else 0
+
+
+def _lacks_verdicts(settings: Settings) -> bool:
+    return settings.role == "judge" and not settings.seen.has_verdict
+
+
+def _lacks_thinking(settings: Settings) -> bool:
+    return settings.effort in THINKING_EFFORTS and settings.seen.fixes is not None and not settings.seen.may_think
+
+
+def _reason_to_stop(settings: Settings, last_calls: list[Call]) -> str | None:
+    seen = settings.seen
+    if _lacks_verdicts(settings) and seen.replies >= REPLIES_WITHOUT_VERDICT:
+        texts = [answer.content for call in last_calls if (answer := call.answer())]
+        example = f" One reads: {texts[-1][:300]!r}." if texts else ""
+        return (
+            f"None of {seen.replies} replies holds a verdict.{example} If that is thinking, give the server a "
+            "reasoning parser or allow more --max-tokens; otherwise ask for a last line of Yes or No with --template."
+        )
+    if _lacks_thinking(settings) and seen.replies >= REPLIES_WITHOUT_THINKING:
+        return (
+            f"None of {seen.replies} replies shows any thinking, so the endpoint ignores --effort {settings.effort}. "
+            "Leave it out, or send the endpoint's own field with --extra-body."
+        )
+    if seen.explains and settings.max_tokens and seen.longest_check > settings.max_tokens:
+        return (
+            f"The judge's first token is not its verdict, and it took up to {seen.longest_check:,} tokens to conclude. "
+            f"--max-tokens {settings.max_tokens} would cut it off; raise that or leave it out."
+        )
+    return None
