@@ -79,9 +79,10 @@ benchmarks: $(READY)
 $(LOCAL)/ready: pyproject.toml
 	$(PYTHON) -m venv $(LOCAL)
 	$(LOCAL)/bin/python -m pip install --quiet torch==2.13.0
-	$(LOCAL)/bin/python -m pip install --quiet --editable '.[local]' 'transformers[serving]' pytest
+	$(LOCAL)/bin/python -m pip install --quiet --editable '.[local]' 'transformers[serving]' gguf pytest
 	touch $@
 
+# llama.cpp's llama-server is tested too, if it is on the PATH.
 test-local: $(LOCAL)/ready
 	$(LOCAL)/bin/pytest --quiet -m torch tests/test_real_server.py tests/models/test_local*.py
 
