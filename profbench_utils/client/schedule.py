@@ -46,8 +46,8 @@ async def _share_cache(engine: Engine, groups: deque[deque[Call]]) -> None:
     running, queued = 0, sum(map(len, warm))
     while running or ((cold or warm) and not engine.stopped):
         while running < engine.throttle.limit and not engine.stopped:
-            # With many calls in flight, warm the next reports before the queue runs dry.
-            runs_low = not warm or queued < 2 * (engine.throttle.limit - 8)
+            # With many calls in flight, warm the next reports one round ahead. Any earlier, the server may forget.
+            runs_low = not warm or queued < engine.throttle.limit - 8
             if cold and runs_low and len(warm) + len(warming) < OPEN_PREFIXES:
                 group = cold.popleft()
                 task = engine.start(engine.ask(group.popleft()))
