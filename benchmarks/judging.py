@@ -147,6 +147,22 @@ def rate_limit(work: Workload) -> Iterator[Row]:
     yield f"Per cent of calls refused at {rate} a second", 100 * refused / server.count, 10, detail
 
 
+def slow_rate_limit(work: Workload) -> Iterator[Row]:
+    """40 calls in any minute, and no Retry-After. The first minute's burst is left out of the rate."""
+    accepted: list[float] = []
+
+    def script(request: Request) -> Any:
+        if len(accepted) >= 40 and accepted[-40] > time.monotonic() - 60:
+            return error(429, "slow down")
+        accepted.append(time.monotonic())
+        return reply(request)
+
+    with serve(script) as server:
+        Workload(work.folder, 0.04).judge(server.url)
+    rate = 60 * (len(accepted) - 40) / (accepted[-1] - accepted[0] - 60)
+    yield "Seconds a call at a limit of 40 a minute", 60 / rate, 2, f"{rate:.1f} a minute"
+
+
 def restarts(work: Workload) -> Iterator[Row]:
     options, kills = ("--concurrency", "32"), 4
     with serve(lambda request: reply(request, 0.01)) as server:
@@ -178,7 +194,9 @@ def scale(work: Workload) -> Iterator[Row]:
 
 
 def main() -> None:
-    sections = {section.__name__: section for section in (speed, prefixes, serial, rate_limit, restarts, scale)}
+    sections = {
+        section.__name__: section for section in (speed, prefixes, serial, rate_limit, slow_rate_limit, restarts, scale)
+    }
     missed = False
     print("| Measure | Result | At most | Detail |\n|---|---|---|---|")
     with tempfile.TemporaryDirectory() as folder:
@@ -186,7 +204,8 @@ def main() -> None:
         for name in sys.argv[1:] or sections:
             for what, value, target, detail in sections[name](work):
                 missed |= value > target
-                print(f"| {what} | {value:.3g}{' (missed)' * (value > target)} | {target} | {detail} |", flush=True)
+                mark = " (missed)" if value > target else ""
+                print(f"| {what} | {value:.3g}{mark} | {target} | {detail} |", flush=True)
     sys.exit(missed)
 
 
