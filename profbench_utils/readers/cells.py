@@ -35,6 +35,8 @@ def _text(cell: Any) -> str | None:
     if isinstance(cell, dict | datetime.date | datetime.time):
         raise ValueError("should be text or a number. If a spreadsheet made it a date, format the column as text.")
     if isinstance(cell, list | tuple | np.ndarray):
+        if any(isinstance(item, dict) for item in cell):
+            raise ValueError("should be text, not a list of objects.")
         return TYPE_SEPARATOR.join(map(str, cell)) or None
     return None if cell is None else str(int(cell) if isinstance(cell, float) and cell.is_integer() else cell)
 
@@ -42,9 +44,11 @@ def _text(cell: Any) -> str | None:
 def text(sheet: Sheet, column: str) -> pd.Series:
     """The cells as they were written; missing where blank or where there is no such column."""
     values = _as_text(sheet, column)
-    if not sheet.verbatim:
+    if column in sheet and not sheet.verbatim:
         errors = [*_FORMULA_ERRORS, "#N/A"] if column in ("prompt", "criterion", "response") else _FORMULA_ERRORS
-        problem = "is a spreadsheet's error. A text that starts with =, + or - needs a cell formatted as text."
+        problem = (
+            "is a spreadsheet's error. Put the value back; for one that starts with =, + or -, format the cell as text."
+        )
         sheet.refuse(values.isin(errors), column, problem)
     return values
 
