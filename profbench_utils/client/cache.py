@@ -43,6 +43,8 @@ class Cache:
         self.trouble: sqlite3.Error | None = None
         self.has_warned = False
         with self._readable():
+            if folder and create:
+                folder.mkdir(parents=True, exist_ok=True)
             if folder and (create or self.path.exists()):
                 self.db = _connect(self.path.resolve().as_uri() + ("" if create else self._read_only()))
                 version = self._patiently(self.db.execute, "PRAGMA user_version").fetchone()[0]

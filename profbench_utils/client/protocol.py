@@ -185,7 +185,7 @@ class Settings:
             seen.longest_check = max(seen.longest_check, reply.tokens_out or 0)
             if has_verdict and not reply.thought and answers_first(reply.content.lstrip(" ")):
                 seen.checks_passed += 1
-            elif has_verdict or needs_room:
+            elif (has_verdict or needs_room) and (self.always_room or seen.checks_passed < CHECKS):
                 seen.explains = True
         if needs_room:
             return

@@ -83,7 +83,7 @@ def books(summary: Summary, folder: Path | None, calls: list[Call], price: Price
     summary.uncached = cache.unsaved_replies
     if cache.trouble:
         summary.stopped = summary.stopped or f"{cache.path} cannot be written: {cache.trouble}."
-    if others := {reply.model for reply in ledger.new if reply.model} - {calls[0].settings.model}:
+    if others := {reply.model for reply in ledger.new if reply.model} - {way.model for way in ledger.settings}:
         summary.notes.append(f"Answered by {', '.join(sorted(others))}.")
 
 
@@ -106,6 +106,7 @@ async def fetch(summary: Summary, engine: Engine) -> None:
         finally:  # if the caller is cancelled, no request may outlive it
             for task in engine.tasks:
                 task.cancel()
+            await asyncio.gather(*engine.tasks, return_exceptions=True)
     summary.stopped, summary.is_shut_out = engine.stopped, engine.is_shut_out
 
 

@@ -3,7 +3,8 @@
 from profbench_utils.client.options import Options
 from profbench_utils.client.summary import Summary
 from profbench_utils.models.generating import generate
+from profbench_utils.models.grading import Grade, grade, grade_async
 from profbench_utils.models.judging import judge
 from profbench_utils.models.sweeps import evaluate, roster, sweep
 
-__all__ = ["Options", "Summary", "evaluate", "generate", "judge", "roster", "sweep"]
+__all__ = ["Grade", "Options", "Summary", "evaluate", "generate", "grade", "grade_async", "judge", "roster", "sweep"]

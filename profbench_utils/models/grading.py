@@ -1,0 +1,199 @@
+"""Grade texts against a rubric, with no study. See docs/grading.md."""
+
+import math
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from numbers import Real
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import pandas as pd
+
+from profbench_utils.client.engine import Engine
+from profbench_utils.client.estimates import estimate
+from profbench_utils.client.options import Options
+from profbench_utils.client.provenance import provenance
+from profbench_utils.client.runs import books, fetch, fetch_blocking
+from profbench_utils.client.summary import Summary
+from profbench_utils.errors import InputError, RunStopped, some
+from profbench_utils.models.judging import describe_judge
+from profbench_utils.models.verdicts import (
+    EMPTY_REPORT,
+    OTHER_PROMPT,
+    TEMPLATES,
+    is_local,
+    judge_calls,
+    judge_settings,
+    verdict_row,
+)
+from profbench_utils.study.reply_text import strip_thinking
+from profbench_utils.study.schema import USAGE, WEIGHTS, Record
+
+Rubric: TypeAlias = Iterable[str | Mapping[str, Any]] | pd.DataFrame
+DEFAULTS = {"weight": 1.0, "domain": "", "criterion_type": ""}  # the last two steer the adaptive judge
+KEYS = {"criterion", "criterion_id", "task_id", *DEFAULTS}
+FIRST_CONCURRENCY = 32  # a whole rubric at once: so short a run has no time to widen
+
+
+@dataclass(repr=False)
+class Grade:
+    """Scores are in points: a number for one response, and a Series for several.
+
+    `score` is NaN where any criterion is unscored. `worst` and `best` bound what it would have been.
+    """
+
+    score: Any
+    worst: Any
+    best: Any
+    verdicts: pd.DataFrame
+    summary: Summary
+
+    def __repr__(self) -> str:
+        if isinstance(self.score, pd.Series):
+            return f"Grades of {len(self.score):,} responses: see .score and .verdicts\n{self.summary}"
+        if math.isnan(self.score):
+            return f"No score: between {self.worst:.1f} and {self.best:.1f}\n{self.summary}"
+        return f"Score {self.score:.1f}\n{self.summary}"
+
+
+class GradingStopped(RunStopped):
+    """With no cache, `grade` is the only place that holds what was paid for."""
+
+    def __init__(self, grade: Grade) -> None:
+        super().__init__(f"Grading stopped early. This error's .grade holds the verdicts so far.\n{grade.summary}")
+        self.grade = grade
+
+
+def grade(response: str | Iterable[str], rubric: Rubric, model: str, **options: Any) -> Grade:
+    """Judge a response, or each of several, against each criterion: a string, or a dict with `criterion` and `weight`.
+
+    `options` are `prompt`, for a template that shows it; `cache`, a folder to keep replies in; `judge`'s `effort`,
+    `template`, `max_tokens` and `temperature`; and those of Options.
+    """
+    job = _Job(response, rubric, model, **options)
+    with job.engine() as engine:
+        if engine:
+            fetch_blocking(job.summary, engine)
+    return job.result()
+
+
+async def grade_async(response: str | Iterable[str], rubric: Rubric, model: str, **options: Any) -> Grade:
+    """`grade`, on the caller's event loop."""
+    job = _Job(response, rubric, model, **options)
+    with job.engine() as engine:
+        if engine:
+            await fetch(job.summary, engine)
+    return job.result()
+
+
+class _Job:
+    def __init__(
+        self,
+        response: str | Iterable[str],
+        rubric: Rubric,
+        model: str,
+        *,
+        prompt: str | None = None,
+        cache: Path | str | None = None,
+        effort: str | None = None,
+        template: Path | str | None = None,
+        max_tokens: int | None = None,
+        temperature: float | None = None,
+        **options: Any,
+    ) -> None:
+        self.options, self.cache = Options(**options), Path(cache) if cache else None
+        if is_local(model) or self.options.batch or self.options.is_offline:
+            raise InputError("The local judge and batches need a study: see pb.init and pb.judge.")
+        name, asked = describe_judge(model, self.options, effort, None, template, max_tokens, temperature)
+        self.summary, self.template = Summary(name, dry_run=self.options.dry_run), asked["template"]
+        if ("{prompt}" in self.template) != (prompt is not None):
+            raise InputError("Give prompt= if the template has {prompt}, and only then. The paper's judge sees none.")
+        self.is_single, self.responses = isinstance(response, str), _read_responses(response)
+        criteria = _read_rubric(rubric)
+        self.pairs = pd.DataFrame(
+            {"position": position, "response": text, "prompt": prompt, "sample": 0} | criterion
+            for position, text in enumerate(map(strip_thinking, self.responses))
+            for criterion in criteria
+        )
+        self.has_text = self.pairs["response"].str.strip() != ""
+        self.endpoint, self.price = self.options.find(model, {})
+        wide = replace(self.endpoint, concurrency=FIRST_CONCURRENCY)
+        ways = judge_settings(asked, wide, always_room=max_tokens is None)
+        self.calls = judge_calls(self.pairs[self.has_text], self.template, ways)
+
+    @contextmanager
+    def engine(self) -> Iterator[Engine | None]:
+        """None if there is nothing to send."""
+        with books(self.summary, self.cache, self.calls, self.price, self.options) as ledger:
+            if self.options.dry_run:
+                estimate(self.summary, ledger)
+            yield Engine(ledger, self.options) if ledger.pending() and not self.options.dry_run else None
+
+    def result(self) -> Grade:
+        answers = (verdict_row(call, self.price) for call in self.calls)
+        empty = {"verdict": False, "note": EMPTY_REPORT} | dict.fromkeys(USAGE, 0)
+        rows = [next(answers) if has_text else empty for has_text in self.has_text]
+        types = {"verdict": "boolean", "reply": "str", "note": "str"} | dict.fromkeys(USAGE, "float64")
+        judged = pd.DataFrame({name: pd.array([row.get(name) for row in rows], kind) for name, kind in types.items()})
+        shown = [name for name in ("criterion_id", "criterion", "weight") if name in self.pairs]
+        verdicts = pd.concat([self.pairs[shown], judged], axis=1)
+        verdicts.insert(0, "response", self.responses.index.to_flat_index()[self.pairs["position"]])
+        if not self.options.dry_run:
+            self.summary.count_gaps(list(judged["note"][judged["verdict"].isna()]))
+            self.summary.departures = provenance(self.calls, self.endpoint, self.price, {})["departures"]
+        if self.template != TEMPLATES["yes-no"]:
+            self.summary.departures.append(OTHER_PROMPT)
+        scores = [pd.Series(values, self.responses.index) for values in _scores(verdicts, len(self.responses))]
+        score, worst, best = [float(values.iloc[0]) for values in scores] if self.is_single else scores
+        graded = Grade(score, worst, best, verdicts, self.summary)
+        if self.summary.stopped:
+            raise GradingStopped(graded)
+        return graded
+
+
+def _scores(verdicts: pd.DataFrame, responses: int) -> tuple[Any, Any, Any]:
+    """Each response's score, worst and best. A negative weight subtracts when met, and adds nothing to the total."""
+    weight = verdicts["weight"].to_numpy().reshape(responses, -1)
+    met = verdicts["verdict"].to_numpy(bool, na_value=False).reshape(responses, -1)
+    unscored = verdicts["verdict"].isna().to_numpy().reshape(responses, -1)
+    earned, total = (weight * met).sum(axis=1), weight[0].clip(min=0).sum()
+    worst = 100 * (earned + (weight.clip(max=0) * unscored).sum(axis=1)) / total
+    best = 100 * (earned + (weight.clip(min=0) * unscored).sum(axis=1)) / total
+    score = worst.copy()
+    score[unscored.any(axis=1)] = math.nan
+    return score, worst, best
+
+
+def _read_responses(response: Any) -> pd.Series:
+    """A Series or a dict keeps its labels."""
+    if isinstance(response, str) or not isinstance(response, Iterable) or isinstance(response, pd.DataFrame):
+        response = [response]
+    responses = pd.Series(response if isinstance(response, pd.Series | Mapping) else list(response), dtype=object)
+    if responses.empty or not all(isinstance(text, str) for text in responses):
+        raise InputError("The response is a text, or a list of texts.")
+    return responses
+
+
+def _read_rubric(rubric: Rubric) -> list[Record]:
+    if isinstance(rubric, str | Mapping):
+        raise InputError("The rubric is a list of criteria, even if there is only one.")
+    items = rubric.to_dict("records") if isinstance(rubric, pd.DataFrame) else rubric
+    criteria = [_read_criterion(item, number) for number, item in enumerate(items, 1)]
+    if not any(criterion["weight"] > 0 for criterion in criteria):
+        raise InputError("The rubric needs a criterion with a weight above 0.")
+    return criteria
+
+
+def _read_criterion(item: Any, number: int) -> Record:
+    given = dict(item) if isinstance(item, Mapping) else {"criterion": item}
+    if unknown := sorted(set(given) - KEYS, key=str):
+        raise InputError(f"Criterion {number} has {some(unknown)}. Its keys can be {', '.join(sorted(KEYS))}.")
+    if not isinstance(given.get("criterion"), str) or not given["criterion"].strip():
+        raise InputError(f"Criterion {number} has no text.")
+    weight = given.get("weight", DEFAULTS["weight"])
+    if isinstance(weight, str):
+        weight = WEIGHTS.get(weight.capitalize())
+    if not isinstance(weight, Real) or not math.isfinite(weight):
+        raise InputError(f"The weight of criterion {number} is a number, or one of {', '.join(WEIGHTS)}.")
+    return DEFAULTS | given | {"weight": float(weight)}
