@@ -25,6 +25,7 @@ Effort = Annotated[
 ]
 Name = Annotated[str | None, Option(help="The name to keep results under [the model and its settings].")]
 Generators = Annotated[list[str] | None, Option("--generator", help="Grade only this generator. Can be repeated.")]
+Labelled = Annotated[bool, Option("--labelled", help="Grade only the pairs that have a label, to choose a judge.")]
 Template = Annotated[
     str | None, Option(help="yes-no, true-false, 1-0, or a file with {response}, {criterion} and perhaps {prompt}.")
 ]
@@ -60,6 +61,7 @@ def judge(
     effort: Effort = None,
     name: Name = None,
     generators: Generators = None,
+    labelled: Labelled = False,
     template: Template = None,
     max_tokens: MaxTokens = None,
     temperature: Temperature = None,
@@ -124,6 +126,7 @@ def sweep(
     show: Annotated[bool, Option("--list", help="Show the roster, or the part that matches, and run nothing.")] = False,
     effort: Effort = None,
     generators: Generators = None,
+    labelled: Labelled = False,
     template: Template = None,
     base_url: BaseUrl = None,
     api_key_env: KeyEnv = None,

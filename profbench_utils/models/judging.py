@@ -13,7 +13,16 @@ from profbench_utils.client.protocol import EFFORTS
 from profbench_utils.client.summary import Summary
 from profbench_utils.errors import InputError, log, some
 from profbench_utils.models.names import claimed
-from profbench_utils.models.verdicts import IDENTITY, NO_VERDICT, TEMPLATES, Graded, grade_pairs, held_rows, is_local
+from profbench_utils.models.verdicts import (
+    IDENTITY,
+    NO_VERDICT,
+    TEMPLATES,
+    Graded,
+    Save,
+    grade_pairs,
+    held_rows,
+    is_local,
+)
 from profbench_utils.study.plans import Plan
 from profbench_utils.study.reply_text import strip_thinking
 from profbench_utils.study.schema import PAIR, Record, Study, choose
@@ -27,6 +36,7 @@ def judge(
     effort: str | None = None,
     name: str | None = None,
     generators: Sequence[str] | None = None,
+    labelled: bool = False,
     template: Path | str | None = None,
     plan: Path | str | None = None,
     max_tokens: int | None = None,
@@ -35,6 +45,7 @@ def judge(
 ) -> Summary:
     """Ask `model`, or the judges of a `plan`, about each pair that lacks a verdict. `options` are those of Options.
 
+    With `labelled`, only pairs with a label are asked about, and the judge owes no verdict on the rest.
     Raises RunStopped, after saving, if the run ends early. Pairs left unscored are counted in the summary.
     """
     path, how = Path(study_path), Options(**options)
@@ -42,13 +53,12 @@ def judge(
         raise InputError("Give either --model or --plan.")
     if plan and (effort or template or max_tokens or temperature is not None or how.price or how.is_offline):
         raise InputError("A plan calls its judges with the settings and prices that they already have.")
-    pairs = gradable_pairs(read_study(path, verdicts=False), generators)
+    pairs = gradable_pairs(read_study(path, verdicts=False), generators, labelled)
     if plan:
-        name, members = name or Path(plan).stem, Plan.read(plan)
-        with claimed(path, "judge", name, {"plan": members.model_dump()}, how):
-            return _save(path, _follow(path, pairs, members, name, how), how).unless_stopped()
-    name, settings = describe_judge(str(model), how, effort, name, template, max_tokens, temperature)
-    return run_judge(path, pairs, name, settings, how).unless_stopped()
+        name, settings = name or Path(plan).stem, {"plan": Plan.read(plan).model_dump()}
+    else:
+        name, settings = describe_judge(str(model), how, effort, name, template, max_tokens, temperature)
+    return run_judge(path, pairs, name, settings, how, labelled).unless_stopped()
 
 
 def describe_judge(
@@ -78,35 +88,56 @@ def describe_judge(
     return name or "-".join(filter(None, parts)), options.address(model) | settings
 
 
-def gradable_pairs(study: Study, generators: Sequence[str] | None) -> pd.DataFrame:
+def gradable_pairs(study: Study, generators: Sequence[str] | None, labelled: bool = False) -> pd.DataFrame:
     """The pairs of the chosen generators, with any thinking taken out of the reports."""
     names = choose("generator", generators, list(study.generators))
-    pairs = study.pairs()
+    pairs = study.labelled_pairs() if labelled else study.pairs()
     has_text = set(pairs.loc[pairs["response"].notna() & pairs["criterion"].notna(), "generator"])
     if textless := [name for name in names if name not in has_text]:
         log.warning(f"The study holds no text of the reports or criteria for {some(textless)}, so none can be judged.")
     pairs = pairs[pairs["generator"].isin(has_text.intersection(names))].reset_index(drop=True)
     if pairs.empty:
         raise InputError("There is no report to judge. Make some with `profbench generate` or `profbench add`.")
+    if labelled:
+        pairs = pairs[pairs["human"].notna()].reset_index(drop=True)
+        if pairs.empty:
+            raise InputError("None of these pairs has a label. `profbench sheet` writes a sheet to fill in.")
     return pairs.assign(response=pairs["response"].map(cache(strip_thinking), na_action="ignore"))
 
 
-def run_judge(path: Path, pairs: pd.DataFrame, name: str, settings: Record, options: Options) -> Summary:
+def run_judge(
+    path: Path, pairs: pd.DataFrame, name: str, settings: Record, options: Options, labelled: bool = False
+) -> Summary:
     with claimed(path, "judge", name, settings, options):
-        if not is_local(settings["model"]):
+        if not is_local(settings.get("model", "")):
             check_name(path, "judge", name, settings)
-        return _save(path, grade_pairs(path, pairs, name, settings, options), options)
+        limited = _labelled_only(path, name, set(pairs["generator"]), labelled)
+
+        def save(record: Record, rows: pd.DataFrame) -> None:
+            record = {key: value for key, value in record.items() if key != "labelled_only"}
+            save_verdicts(path, name, record | {"labelled_only": limited} if limited else record, rows)
+
+        if "plan" in settings:
+            graded = _follow(path, pairs, Plan(**settings["plan"]), name, options)
+        else:
+            graded = grade_pairs(path, pairs, name, settings, options, save)
+        return graded[0] if options.dry_run or options.export_batch else _conclude(path, graded, save)
 
 
-def _save(path: Path, graded: Graded, options: Options) -> Summary:
+def _labelled_only(path: Path, name: str, generators: set[str], labelled: bool) -> list[str]:
+    """The generators on which the judge will owe only labelled pairs: those that no full run has begun."""
+    record, rows = read_run(path, "judge", name)
+    before = set(record.get("labelled_only", []))
+    return sorted(before | (generators - set(rows["generator"])) if labelled else before - generators)
+
+
+def _conclude(path: Path, graded: Graded, save: Save) -> Summary:
     summary, record, rows = graded
-    if options.dry_run or options.export_batch:
-        return summary
     earlier, old_rows = read_run(path, "judge", summary.name)
     inherited = earlier.get("departures", []) if old_rows["verdict"].notna().any() else []
     summary.departures = sorted({*record.get("departures", []), *inherited})
     with summary.saving():
-        save_verdicts(path, summary.name, record | {"departures": summary.departures}, rows)
+        save(record | {"departures": summary.departures}, rows)
     summary.count_gaps(list(rows.loc[rows["verdict"].isna(), "note"].fillna(NO_VERDICT)))
     return summary
 
@@ -115,7 +146,6 @@ def _follow(path: Path, pairs: pd.DataFrame, plan: Plan, name: str, options: Opt
     """Ask each member about its own pairs. Members are not saved: each would then owe all the other pairs too."""
     settings, judges = {"plan": plan.model_dump()}, read_study(path, verdicts=False).judges
     choose("judge", plan.judges, list(judges))
-    check_name(path, "judge", name, settings)
     _, own = held_rows(path, pairs, name)
     done = own["verdict"].notna()
     parts: list[Summary] = []
@@ -133,7 +163,7 @@ def _follow(path: Path, pairs: pd.DataFrame, plan: Plan, name: str, options: Opt
             rows.append(held.loc[lacking, IDENTITY].assign(judge=member, note=f"{member} {why}."))
         else:
             own_pairs = pairs.loc[held.index[lacking]]
-            part, record, new = grade_pairs(path, own_pairs, member, asked, _reach(asked, options), for_plan=True)
+            part, record, new = grade_pairs(path, own_pairs, member, asked, _reach(asked, options))
             part.departures = record.get("departures", [])
             rows.append(new.assign(judge=member))
         part.cached += int((~lacking).sum())

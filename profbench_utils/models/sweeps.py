@@ -36,6 +36,7 @@ def sweep(
     *,
     effort: str | None = None,
     generators: Sequence[str] | None = None,
+    labelled: bool = False,
     template: Path | str | None = None,
     **options: Any,
 ) -> Summary:
@@ -49,7 +50,7 @@ def sweep(
     chosen = [judge for pattern in patterns for judge in _judges_named(pattern, effort, how)]
     if not chosen:
         raise InputError("There is no judge to run. See `profbench sweep --list`.")
-    pairs = gradable_pairs(read_study(path, verdicts=False), generators)
+    pairs = gradable_pairs(read_study(path, verdicts=False), generators, labelled)
     in_process = Options(dry_run=how.dry_run)
     judges = dict(
         describe_judge(model, in_process) if is_local(model) else describe_judge(model, how, level, template=template)
@@ -66,7 +67,7 @@ def sweep(
     parts: dict[str, Summary] = {}
     for name, address in addresses.items():
         if not any(part.is_shut_out and addresses[other] == address for other, part in parts.items()):
-            parts[name] = run_judge(path, pairs, name, judges[name], how)
+            parts[name] = run_judge(path, pairs, name, judges[name], how, labelled)
             if parts[name].stopped == INTERRUPTED or parts[name].uncached or how.budget.is_exhausted:
                 break
     summary = Summary.of("sweep", list(parts.values()))

@@ -2,6 +2,7 @@
 
 import re
 import statistics
+from collections.abc import Callable
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
@@ -22,7 +23,7 @@ from profbench_utils.errors import InputError, log
 from profbench_utils.models.names import separate_run
 from profbench_utils.study.plans import needs_high_effort
 from profbench_utils.study.schema import PAIR, USAGE, Record, conform, is_current
-from profbench_utils.study.store import check_name, read_run, save_verdicts
+from profbench_utils.study.store import check_name, read_run
 
 _QUESTION = "Response:\n\n{response}\n\nEvaluate whether the response above satisfies this criterion: {criterion}. "
 TEMPLATES = {
@@ -38,6 +39,7 @@ OTHER_PROMPT = "The prompt is not the paper's."
 IDENTITY = [*PAIR, "fingerprint"]
 
 Graded = tuple[Summary, Record, pd.DataFrame]
+Save = Callable[[Record, pd.DataFrame], None]
 
 
 def is_local(model: str) -> bool:
@@ -54,15 +56,15 @@ def held_rows(path: Path, pairs: pd.DataFrame, name: str) -> tuple[Record, pd.Da
 
 
 def grade_pairs(
-    path: Path, pairs: pd.DataFrame, name: str, settings: Record, options: Options, for_plan: bool = False
+    path: Path, pairs: pd.DataFrame, name: str, settings: Record, options: Options, save: Save | None = None
 ) -> Graded:
-    """One judge's row for each pair. What a kill must not lose is saved: raw replies, or a local judge's own rows."""
+    """One judge's row for each pair. Raw replies are stored; a local judge has none, so it calls `save` as it goes."""
     no_text = pairs["response"].isna() | pairs["criterion"].isna()
     empty = ~no_text & pairs["response"].map(cache(str.strip), na_action="ignore").eq("")
     free = dict.fromkeys(USAGE, 0)
     asked = pairs[~(no_text | empty)]
     if is_local(settings["model"]):
-        summary, record, rows = _grade_locally(path, asked, name, settings, options, for_plan)
+        summary, record, rows = _grade_locally(path, asked, name, settings, options, save)
     else:
         summary, record, rows = _grade_remotely(path, asked, name, settings, options)
     parts = [
@@ -76,7 +78,7 @@ def grade_pairs(
 
 
 def _grade_locally(
-    path: Path, pairs: pd.DataFrame, name: str, settings: Record, options: Options, for_plan: bool
+    path: Path, pairs: pd.DataFrame, name: str, settings: Record, options: Options, save: Save | None
 ) -> Graded:
     record, held = held_rows(path, pairs, name)
     if record.get("settings", {}).get("model") != settings["model"]:
@@ -93,8 +95,8 @@ def _grade_locally(
         with signals.caught():
             for record, rows in judge_locally(pairs[~done], settings["model"]):
                 parts.append(rows)
-                if not for_plan:
-                    save_verdicts(path, name, record, rows)
+                if save:
+                    save(record, rows)
     except KeyboardInterrupt:
         if len(parts) == 1:
             raise

@@ -180,6 +180,8 @@ class Study:
 
         A judge owes a verdict on every pair of each generator that it has begun to grade. `labelled` also marks
         pairs of a labelled report that have no row at all: a line lost from a file takes its label with it.
+        A judge that was run with `--labelled` owes only labelled pairs. Where that leaves out any of a generator's,
+        its rows are marked `labelled_only`: they can test the judge, but cannot score the generator.
         The overall score is the mean over each `stratum` of the mean over its tasks.
         """
         if len(outdated := self.outdated_reports()):
@@ -194,7 +196,9 @@ class Study:
         given = self.verdicts.assign(pair=found)
         given = given[given["judge"].isin(judges) & given["generator"].isin(generators)]
         owed = given[["judge", "generator"]].drop_duplicates().astype({"judge": "category"})
-        owed = owed.merge(pairs[["generator"]].reset_index(names="pair"))[["judge", "pair"]]
+        owed["labelled_only"] = self._is_labelled_only(owed, pairs)
+        owed = owed.merge(pairs[["generator"]].reset_index(names="pair"))[["judge", "pair", "labelled_only"]]
+        owed = owed[~owed["labelled_only"] | pairs["human"].notna().to_numpy()[owed["pair"]]]
         owed = owed.sort_values(["judge", "pair"], ignore_index=True)
         answers = _current(given, pairs, "verdicts")
         answers = answers.drop(columns=[*PAIR, "fingerprint"]).astype({"judge": owed["judge"].dtype})
@@ -208,6 +212,13 @@ class Study:
         table = owed.merge(answers, how="left", on=["judge", "pair"])
         table = pd.concat([table, facts.take(table["pair"]).reset_index(drop=True)], axis=1)
         return table[["judge", *PAIR, *table.columns.drop(["judge", *PAIR])]]
+
+    def _is_labelled_only(self, graded: pd.DataFrame, pairs: pd.DataFrame) -> np.ndarray:
+        """For each judge and generator, whether `--labelled` leaves out some of their pairs."""
+        partly = set(pairs.loc[pairs["human"].isna(), "generator"])
+        limited = {name: partly.intersection(record.get("labelled_only", [])) for name, record in self.judges.items()}
+        rows = zip(graded["judge"], graded["generator"], strict=True)
+        return np.array([generator in limited[judge] for judge, generator in rows], bool)
 
 
 def _current(rows: pd.DataFrame, pairs: pd.DataFrame, what: str) -> pd.DataFrame:

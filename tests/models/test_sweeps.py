@@ -10,7 +10,7 @@ from profbench_utils.readers.loading import add
 from profbench_utils.study.plans import Plan, Route
 from profbench_utils.study.store import read_study
 from tests.mock_endpoint import error, ok
-from tests.models.conftest import verdicts
+from tests.models.conftest import edit_lines, verdicts
 
 
 def test_the_roster_is_table_2_with_the_right_kind_of_request(study):
@@ -98,6 +98,44 @@ def test_a_local_judge_cannot_take_over_anothers_name(study, serve):
     with pytest.raises(InputError, match="already has results"):
         models.judge(study, "local", name="m")
     assert "18 pairs to judge" in repr(models.sweep(study, "local", dry_run=True))
+
+
+@pytest.fixture
+def partly_labelled(study):
+    """All six pairs of o3 have a label, two of grok4, and none of the third generator."""
+
+    def keep(rows):
+        return [row for row in rows if row["generator"] == "o3"] + [r for r in rows if r["generator"] == "grok4"][:2]
+
+    edit_lines(study / "labels.jsonl", keep)
+    return study
+
+
+def test_judges_can_be_chosen_on_the_labelled_pairs_and_a_full_run_reuses_those(partly_labelled, serve):
+    study, server = partly_labelled, serve()
+    assert models.sweep(study, ["a", "b"], base_url=server.url, labelled=True, dry_run=True).calls == 16
+    summary = models.sweep(study, ["a", "b"], base_url=server.url, labelled=True)
+    assert (summary.calls, summary.unscored) == (16, 0)
+    table = read_study(study).table()
+    assert (len(table), table["verdict"].count(), table["human"].count()) == (16, 16, 16)
+    assert table.loc[table["labelled_only"], "generator"].tolist() == ["grok4"] * 4
+
+    assert models.judge(study, "a", base_url=server.url).calls == 10
+    assert models.judge(study, "a", base_url=server.url, labelled=True).calls == 0
+    table = read_study(study).table(["a"])
+    assert (len(table), table["verdict"].count(), table["labelled_only"].any()) == (18, 18, False)
+
+
+def test_a_labelled_run_does_not_hide_what_a_full_run_left_unscored(partly_labelled, serve):
+    server = serve(lambda request: error(400) if "grok4 on Fin" in request.prompt else None)
+    assert models.judge(partly_labelled, "a", base_url=server.url).unscored == 3
+    assert models.judge(partly_labelled, "a", base_url=server.url, labelled=True).unscored == 0
+    assert read_study(partly_labelled).table()["verdict"].isna().sum() == 3
+
+
+def test_a_labelled_run_needs_labels(partly_labelled):
+    with pytest.raises(InputError, match="has a label"):
+        models.judge(partly_labelled, "a/b", generators=["r1-0528"], labelled=True, dry_run=True)
 
 
 def write_plan(folder, **fields):
