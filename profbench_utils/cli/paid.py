@@ -148,7 +148,10 @@ def sweep(
     if show:
         from profbench_utils.models import roster
 
-        print(roster(models or ["*"])[["name", "retires", "paper_model"]].to_string(index=False))
+        patterns = models or []
+        if study_path and not study_path.is_dir():  # the list needs no study, so the first word is a pattern too
+            patterns = [study_path.as_posix(), *patterns]
+        print(roster(patterns or ["*"])[["name", "retires", "paper_model"]].to_string(index=False))
     elif study_path and models:
         _run("sweep", **arguments)
     else:

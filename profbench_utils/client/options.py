@@ -8,12 +8,14 @@ from typing import Any
 
 from profbench_utils.client.costs import Budget, Price
 from profbench_utils.client.endpoints import Endpoint, clean_url, find_endpoint, traits
-from profbench_utils.errors import InputError
+from profbench_utils.errors import InputError, log
 from profbench_utils.study.schema import Record
 
 # The cost limit, the cache and a run's name rest on these fields.
 MANAGED_FIELDS = {"model", "messages", "input", "stream", "n", "reasoning_effort", "temperature", "verbosity"}
 MANAGED_FIELDS |= {"max_tokens", "max_completion_tokens", "max_output_tokens"}
+SENDING = ("api_key_env", "concurrency", "timeout", "rpm", "tpm")
+REMOTE = (*SENDING, "base_url", "endpoint", "provider", "extra_body", "price", "retry_unscored", "batch")
 
 
 class UnknownPrice(InputError):
@@ -49,6 +51,15 @@ class Options:
             raise InputError("--concurrency, --timeout, --rpm and --tpm must be above 0.")
         if sum(map(bool, (self.batch, self.export_batch, self.import_batch))) > 1:
             raise InputError("Choose one of --batch, --export-batch and --import-batch.")
+        if self.is_offline:
+            self.warn_unused("with a file of requests, as nothing is sent", *SENDING, "max_cost")
+
+    def warn_unused(self, where: str, *names: str, **others: Any) -> None:
+        """Say which of these options, and of the `others`, were given and have no effect."""
+        values = {name: getattr(self, name) for name in names} | others
+        given = [name for name, value in values.items() if value is not None and value is not False and value != ""]
+        if given:
+            log.warning(f"Not used {where}: {', '.join('--' + name.replace('_', '-') for name in given)}.")
 
     @property
     def is_offline(self) -> bool:

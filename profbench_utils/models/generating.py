@@ -19,6 +19,7 @@ from profbench_utils.errors import InputError, log, some
 from profbench_utils.models.names import claimed, separate_run
 from profbench_utils.paths import DATA
 from profbench_utils.readers.allocation_files import read_allocation
+from profbench_utils.readers.loading import folder_of
 from profbench_utils.study.schema import REPORT, Record, Study, conform
 from profbench_utils.study.store import check_name, read_study, save_reports
 from profbench_utils.study.versions import task_fingerprints
@@ -30,7 +31,7 @@ Planned = dict[tuple[str, int], Call]  # by task and sample
 
 
 def generate(
-    study_path: Path | str,
+    study_path: Path | str | Study,
     model: str,
     *,
     samples: int | str | Path | None = None,
@@ -47,7 +48,7 @@ def generate(
     `samples` is a number for every task, "lite" or an allocation file; by default "lite" on ProfBench, else 1.
     Raises RunStopped, after saving, if the run ends early.
     """
-    path, how, context = Path(study_path), Options(**options), context or "none"
+    path, how, context = folder_of(study_path), Options(**options), context or "none"
     effort, verbosity = effort or None, verbosity or None
     if context not in CONTEXTS:
         raise InputError(f"--context is one of {', '.join(CONTEXTS)}.")

@@ -8,7 +8,7 @@ from typing import Any
 
 import pandas as pd
 
-from profbench_utils.client.options import Options
+from profbench_utils.client.options import REMOTE, Options
 from profbench_utils.client.protocol import EFFORTS
 from profbench_utils.client.summary import Summary
 from profbench_utils.errors import InputError, log, some
@@ -23,6 +23,7 @@ from profbench_utils.models.verdicts import (
     held_rows,
     is_local,
 )
+from profbench_utils.readers.loading import folder_of
 from profbench_utils.study.plans import Plan
 from profbench_utils.study.reply_text import strip_thinking
 from profbench_utils.study.schema import PAIR, Record, Study, choose
@@ -30,7 +31,7 @@ from profbench_utils.study.store import check_name, read_run, read_study, save_v
 
 
 def judge(
-    study_path: Path | str,
+    study_path: Path | str | Study,
     model: str | None = None,
     *,
     effort: str | None = None,
@@ -48,11 +49,13 @@ def judge(
     With `labelled`, only pairs with a label are asked about, and the judge owes no verdict on the rest.
     Raises RunStopped, after saving, if the run ends early. Pairs left unscored are counted in the summary.
     """
-    path, how = Path(study_path), Options(**options)
+    path, how = folder_of(study_path), Options(**options)
     if bool(model) == bool(plan):
         raise InputError("Give either --model or --plan.")
     if plan and (effort or template or max_tokens or temperature is not None or how.price or how.is_offline):
         raise InputError("A plan calls its judges with the settings and prices that they already have.")
+    if plan:
+        how.warn_unused("by a plan, whose judges keep their own", "provider", "extra_body")
     pairs = gradable_pairs(read_study(path, verdicts=False), generators, labelled)
     if plan:
         name, settings = name or Path(plan).stem, {"plan": Plan.read(plan).model_dump()}
@@ -74,6 +77,7 @@ def describe_judge(
     if is_local(model):
         if effort or template or options.base_url or options.batch or options.is_offline:
             raise InputError("A local judge runs in this process, with no effort, template, address or batch.")
+        options.warn_unused("by a local judge", *REMOTE, max_tokens=max_tokens, temperature=temperature)
         return name or model, {"model": model}
     if effort and effort not in ("adaptive", *EFFORTS):
         raise InputError(f"--effort is adaptive or one of {', '.join(EFFORTS)}.")
@@ -146,6 +150,9 @@ def _follow(path: Path, pairs: pd.DataFrame, plan: Plan, name: str, options: Opt
     """Ask each member about its own pairs. Members are not saved: each would then owe all the other pairs too."""
     settings, judges = {"plan": plan.model_dump()}, read_study(path, verdicts=False).judges
     choose("judge", plan.judges, list(judges))
+    addresses = [judges[member].get("settings", {}).get("base_url") for member in plan.judges]
+    if not options.base_url or options.base_url not in addresses:
+        options.warn_unused("unless --base-url is that of a judge in the plan", "base_url", "api_key_env", "endpoint")
     _, own = held_rows(path, pairs, name)
     done = own["verdict"].notna()
     parts: list[Summary] = []

@@ -8,13 +8,14 @@ from typing import Any
 
 import pandas as pd
 
-from profbench_utils.client.options import Options, UnknownPrice
+from profbench_utils.client.options import REMOTE, Options, UnknownPrice
 from profbench_utils.client.summary import INTERRUPTED, Summary
 from profbench_utils.errors import InputError, log
 from profbench_utils.models.generating import generate, plan_samples, with_planned_reports
 from profbench_utils.models.judging import describe_judge, gradable_pairs, run_judge
 from profbench_utils.models.verdicts import is_local
-from profbench_utils.study.schema import Record
+from profbench_utils.readers.loading import folder_of
+from profbench_utils.study.schema import Record, Study
 from profbench_utils.study.store import check_name, read_run, read_study
 
 PAPERS_JUDGE = "openai/gpt-oss-120b"
@@ -31,7 +32,7 @@ def roster(patterns: Sequence[str] = ("*",)) -> pd.DataFrame:
 
 
 def sweep(
-    study_path: Path | str,
+    study_path: Path | str | Study,
     models: Sequence[str] | str,
     *,
     effort: str | None = None,
@@ -45,15 +46,18 @@ def sweep(
     A judge that fails does not hold up the others, but an endpoint that refuses the key or cannot be reached is not
     tried again. Ctrl-C and the cost limit end the whole sweep.
     """
-    path, how = Path(study_path), Options(**options)
+    path, how = folder_of(study_path), Options(**options)
+    if how.is_offline:
+        raise InputError("A file of requests holds one judge's. Export and import each with `judge`.")
     patterns = [models] if isinstance(models, str) else models
     chosen = [judge for pattern in patterns for judge in _judges_named(pattern, effort, how)]
     if not chosen:
         raise InputError("There is no judge to run. See `profbench sweep --list`.")
     pairs = gradable_pairs(read_study(path, verdicts=False), generators, labelled)
-    in_process = Options(dry_run=how.dry_run)
+    if all(is_local(model) for model, _ in chosen):
+        how.warn_unused("by a local judge", *REMOTE, effort=effort, template=template)
     judges = dict(
-        describe_judge(model, in_process) if is_local(model) else describe_judge(model, how, level, template=template)
+        describe_judge(model, Options()) if is_local(model) else describe_judge(model, how, level, template=template)
         for model, level in chosen
     )
     addresses, unpriced = {}, []
@@ -96,7 +100,7 @@ def _judges_named(pattern: str, effort: str | None, options: Options) -> list[tu
 
 
 def evaluate(
-    study_path: Path | str,
+    study_path: Path | str | Study,
     model: str,
     judge: str | None = None,
     *,
@@ -112,7 +116,7 @@ def evaluate(
 
     `generation` holds the arguments of `generate`. The summary's `parts` are the generator's and the judge's.
     """
-    path = Path(study_path)
+    path = folder_of(study_path)
     how = Options(judge_base_url, judge_api_key_env, price=judge_price, max_cost=max_cost, dry_run=dry_run)
     name, settings = describe_judge(judge or PAPERS_JUDGE, how, judge_effort or (None if judge else "adaptive"))
     try:

@@ -6,11 +6,11 @@ import pytest
 from profbench_utils import models
 from profbench_utils.errors import InputError, RunStopped
 from profbench_utils.paths import DATA
-from profbench_utils.readers.loading import add
+from profbench_utils.readers.loading import add, load
 from profbench_utils.study.plans import Plan, Route
 from profbench_utils.study.store import read_study
 from tests.mock_endpoint import error, ok
-from tests.models.conftest import edit_lines, verdicts
+from tests.models.conftest import edit_lines, profbench, verdicts
 
 
 def test_the_roster_is_table_2_with_the_right_kind_of_request(study):
@@ -136,6 +136,31 @@ def test_a_labelled_run_does_not_hide_what_a_full_run_left_unscored(partly_label
 def test_a_labelled_run_needs_labels(partly_labelled):
     with pytest.raises(InputError, match="has a label"):
         models.judge(partly_labelled, "a/b", generators=["r1-0528"], labelled=True, dry_run=True)
+
+
+def test_a_loaded_study_stands_for_its_folder(study, serve):
+    loaded, url = load(study), serve().url
+    assert models.generate(loaded, "g", base_url=url).calls == 2
+    assert models.judge(loaded, "a", base_url=url, generators=["g"]).calls == 6
+    assert models.sweep(loaded, "a", base_url=url).calls == 18
+    assert models.evaluate(loaded, "h", "a", base_url=url, judge_base_url=url).unscored == 0
+    with pytest.raises(InputError, match="no folder of its own"):
+        models.judge(load("example"), "a", base_url=url)
+
+
+def test_an_option_with_no_effect_is_pointed_out(study, serve, tmp_path, caplog):
+    models.judge(study, "a", base_url=serve().url, generators=["o3"])
+    assert "Not used" not in caplog.text
+    models.judge(study, "local", temperature=0, concurrency=2, dry_run=True)
+    models.sweep(study, "local", effort="low", dry_run=True)
+    models.judge(study, "a/b", export_batch=tmp_path / "requests.jsonl", price="1,1", max_cost=1)
+    models.judge(study, plan=write_plan(tmp_path, default="a"), api_key_env="KEY", provider="host", dry_run=True)
+    unused = [line.rpartition(": ")[2] for line in caplog.messages if line.startswith("Not used")]
+    assert unused == ["--concurrency, --temperature.", "--effort.", "--max-cost.", "--provider.", "--api-key-env."]
+
+
+def test_the_list_shows_the_rows_that_a_pattern_matches():
+    assert len(profbench("sweep", "--list", "gpt-oss-20b*").communicate()[0].splitlines()) == 1 + 3
 
 
 def write_plan(folder, **fields):
