@@ -8,6 +8,7 @@ import asyncio
 import os
 import random
 import shutil
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -20,6 +21,7 @@ from typing import Any
 
 import psutil
 
+from profbench_utils.models import grade
 from profbench_utils.readers.loading import init
 from tests.mock_endpoint import MockEndpoint, Request, chance, error, ok
 from tests.models.workload import tasks, write_tasks
@@ -77,11 +79,23 @@ def serve(script: Callable[[Request], Any]) -> MockEndpoint:
 def speed(work: Workload) -> Iterator[Row]:
     with serve(reply) as server:
         for what, threads, options, target in [
-            ("default settings", 32, [], 0.35),
-            ("both at concurrency 256", 256, ["--concurrency", "256"], 0.75),
+            ("default settings", 32, [], 0.2),
+            ("both at concurrency 256", 256, ["--concurrency", "256"], 0.5),
         ]:
             theirs, ours = work.baseline(server.url, threads), work.judge(server.url, *options)
             yield f"Time over the baseline's, {what}", ours / theirs, target, f"{ours:.1f} s and {theirs:.1f} s"
+
+
+def grading(_: Workload) -> Iterator[Row]:
+    task, seconds = tasks(1, 30, 5000)[0], []
+    rubric = [criterion["criterion_description"] for criterion in task["rubrics"]]
+    with serve(reply) as server:
+        for _call in range(6):
+            began = time.perf_counter()
+            grade(task["o3_response"], rubric, "judge", base_url=server.url)
+            seconds.append(time.perf_counter() - began)
+    later = statistics.median(seconds[1:])
+    yield "Round trips for pb.grade on 30 criteria, after the first call", later / 0.2, 3, f"{later:.2f} s"
 
 
 def prefixes(work: Workload) -> Iterator[Row]:
@@ -195,7 +209,8 @@ def scale(work: Workload) -> Iterator[Row]:
 
 def main() -> None:
     sections = {
-        section.__name__: section for section in (speed, prefixes, serial, rate_limit, slow_rate_limit, restarts, scale)
+        section.__name__: section
+        for section in (speed, grading, prefixes, serial, rate_limit, slow_rate_limit, restarts, scale)
     }
     missed = False
     print("| Measure | Result | At most | Detail |\n|---|---|---|---|")

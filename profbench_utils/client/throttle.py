@@ -6,7 +6,7 @@ import statistics
 from collections import deque
 from time import monotonic
 
-MOST_IN_FLIGHT = 256
+MOST_IN_FLIGHT = 384
 REFUSALS_IN_A_ROW = 5
 TOLERATED_SHARE = 0.025  # of refusals, once calls are paced
 FIRST_PAUSE, LONGEST_PAUSE = 0.25, 8  # seconds

@@ -215,7 +215,7 @@ def test_a_server_that_answers_one_at_a_time_never_times_out(simulation, seconds
 def test_uneven_latency_is_not_taken_for_a_queue(simulation, seed):
     random.seed(seed)
     simulation.run(lambda _: asyncio.sleep(random.lognormvariate(1, 1)), 60)
-    assert simulation.most_in_flight == 256
+    assert simulation.most_in_flight == throttle.MOST_IN_FLIGHT
 
 
 def test_each_report_is_prefilled_once(simulation):
@@ -230,4 +230,4 @@ def test_each_report_is_prefilled_once(simulation):
 
     simulation.run(serve, 120)
     assert len(prefills) == 120
-    assert simulation.most_in_flight == 256
+    assert simulation.most_in_flight == throttle.MOST_IN_FLIGHT
