@@ -36,9 +36,9 @@ class Connection:
             self.headers |= {name: os.environ[var] for name, var in endpoint.header_env.items() if var in os.environ}
 
     async def __aenter__(self) -> Self:
+        # The headers go with each request: those of a session would also go to a proxy, in the clear.
         self.session = aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=4, ssl=self.tls),
-            headers=self.headers | {"Content-Type": "application/json"},
             timeout=aiohttp.ClientTimeout(sock_connect=30),
             proxy=self.proxy,
         )
@@ -49,10 +49,10 @@ class Connection:
 
     async def post(self, path: str, request: dict[str, Any]) -> tuple[str, Reply]:
         """The body that came back, and what it says."""
-        content = json.dumps(request).encode()
+        content, headers = json.dumps(request).encode(), self.headers | {"Content-Type": "application/json"}
         try:
             async with self.session.post(
-                self.url + path, params=self.query, data=content, allow_redirects=False
+                self.url + path, params=self.query, data=content, headers=headers, allow_redirects=False
             ) as response:
                 body = await _read_body(response)
         except aiohttp.ClientError as error:
@@ -66,7 +66,7 @@ class Connection:
         """What a server tells of itself at a path beside /v1, or None."""
         url, timeout = self.url.removesuffix("/v1") + path, aiohttp.ClientTimeout(10)
         with suppress(aiohttp.ClientError, TimeoutError, ValueError):
-            async with self.session.get(url, timeout=timeout, allow_redirects=False) as response:
+            async with self.session.get(url, headers=self.headers, timeout=timeout, allow_redirects=False) as response:
                 return await response.json()
         return None
 

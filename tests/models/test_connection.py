@@ -3,8 +3,10 @@
 import asyncio
 import json
 import shutil
+import socketserver
 import ssl
 import subprocess
+import threading
 
 import pytest
 
@@ -105,6 +107,25 @@ def test_another_machine_is_reached_through_the_proxy(study, serve, monkeypatch)
     proxy = serve()
     monkeypatch.setenv("HTTP_PROXY", proxy.url.removesuffix("/v1"))
     assert models.judge(study, "m", base_url="http://models.invalid/v1").calls == proxy.count == 18
+
+
+def test_a_proxy_that_opens_a_tunnel_never_sees_the_key(study, monkeypatch):
+    seen = []
+
+    class Refuse(socketserver.BaseRequestHandler):
+        def handle(self):
+            seen.append(self.request.recv(65536))
+            self.request.sendall(b"HTTP/1.1 407 No\r\nContent-Length: 0\r\n\r\n")
+
+    with socketserver.TCPServer(("127.0.0.1", 0), Refuse) as proxy:
+        threading.Thread(target=proxy.serve_forever, args=[0.01], daemon=True).start()
+        monkeypatch.setenv("HTTPS_PROXY", f"http://me:hidden@127.0.0.1:{proxy.server_address[1]}")
+        monkeypatch.setenv("KEY", "secret-key")
+        with pytest.raises(RunStopped, match="the proxy answered 407") as stopped:
+            models.judge(study, "m", base_url="https://models.invalid/v1", endpoint="azure", api_key_env="KEY")
+        proxy.shutdown()
+    assert seen[0].startswith(b"CONNECT models.invalid:443")
+    assert (b"secret-key" in b"".join(seen), "hidden" in str(stopped.value)) == (False, False)
 
 
 def test_a_socks_proxy_gets_a_clear_message(monkeypatch):
