@@ -8,6 +8,7 @@ import asyncio
 import os
 import random
 import shutil
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -20,6 +21,7 @@ from typing import Any
 
 import psutil
 
+from profbench_utils.models import grade
 from profbench_utils.readers.loading import init
 from tests.mock_endpoint import MockEndpoint, Request, chance, error, ok
 from tests.models.workload import tasks, write_tasks
@@ -77,11 +79,23 @@ def serve(script: Callable[[Request], Any]) -> MockEndpoint:
 def speed(work: Workload) -> Iterator[Row]:
     with serve(reply) as server:
         for what, threads, options, target in [
-            ("default settings", 32, [], 0.35),
-            ("both at concurrency 256", 256, ["--concurrency", "256"], 0.75),
+            ("default settings", 32, [], 0.2),
+            ("both at concurrency 256", 256, ["--concurrency", "256"], 0.5),
         ]:
             theirs, ours = work.baseline(server.url, threads), work.judge(server.url, *options)
             yield f"Time over the baseline's, {what}", ours / theirs, target, f"{ours:.1f} s and {theirs:.1f} s"
+
+
+def grading(_: Workload) -> Iterator[Row]:
+    task, seconds = tasks(1, 30, 5000)[0], []
+    rubric = [criterion["criterion_description"] for criterion in task["rubrics"]]
+    with serve(reply) as server:
+        for _call in range(6):
+            began = time.perf_counter()
+            grade(task["o3_response"], rubric, "judge", base_url=server.url)
+            seconds.append(time.perf_counter() - began)
+    later = statistics.median(seconds[1:])
+    yield "Round trips for pb.grade on 30 criteria, after the first call", later / 0.2, 3, f"{later:.2f} s"
 
 
 def prefixes(work: Workload) -> Iterator[Row]:
@@ -147,6 +161,22 @@ def rate_limit(work: Workload) -> Iterator[Row]:
     yield f"Per cent of calls refused at {rate} a second", 100 * refused / server.count, 10, detail
 
 
+def slow_rate_limit(work: Workload) -> Iterator[Row]:
+    """40 calls in any minute, and no Retry-After. The first minute's burst is left out of the rate."""
+    accepted: list[float] = []
+
+    def script(request: Request) -> Any:
+        if len(accepted) >= 40 and accepted[-40] > time.monotonic() - 60:
+            return error(429, "slow down")
+        accepted.append(time.monotonic())
+        return reply(request)
+
+    with serve(script) as server:
+        Workload(work.folder, 0.04).judge(server.url)
+    rate = 60 * (len(accepted) - 40) / (accepted[-1] - accepted[0] - 60)
+    yield "Seconds a call at a limit of 40 a minute", 60 / rate, 2, f"{rate:.1f} a minute"
+
+
 def restarts(work: Workload) -> Iterator[Row]:
     options, kills = ("--concurrency", "32"), 4
     with serve(lambda request: reply(request, 0.01)) as server:
@@ -178,7 +208,10 @@ def scale(work: Workload) -> Iterator[Row]:
 
 
 def main() -> None:
-    sections = {section.__name__: section for section in (speed, prefixes, serial, rate_limit, restarts, scale)}
+    sections = {
+        section.__name__: section
+        for section in (speed, grading, prefixes, serial, rate_limit, slow_rate_limit, restarts, scale)
+    }
     missed = False
     print("| Measure | Result | At most | Detail |\n|---|---|---|---|")
     with tempfile.TemporaryDirectory() as folder:
@@ -186,7 +219,8 @@ def main() -> None:
         for name in sys.argv[1:] or sections:
             for what, value, target, detail in sections[name](work):
                 missed |= value > target
-                print(f"| {what} | {value:.3g}{' (missed)' * (value > target)} | {target} | {detail} |", flush=True)
+                mark = " (missed)" if value > target else ""
+                print(f"| {what} | {value:.3g}{mark} | {target} | {detail} |", flush=True)
     sys.exit(missed)
 
 

@@ -3,14 +3,14 @@
 import pandas as pd
 import pytest
 
-from profbench_utils import models
+from profbench_utils import models, score
 from profbench_utils.errors import InputError, RunStopped
 from profbench_utils.paths import DATA
-from profbench_utils.readers.loading import add
+from profbench_utils.readers.loading import add, load
 from profbench_utils.study.plans import Plan, Route
 from profbench_utils.study.store import read_study
 from tests.mock_endpoint import error, ok
-from tests.models.conftest import verdicts
+from tests.models.conftest import edit_lines, profbench, verdicts
 
 
 def test_the_roster_is_table_2_with_the_right_kind_of_request(study):
@@ -44,8 +44,18 @@ def test_a_judge_that_fails_does_not_hold_up_the_sweep(study, serve):
 def test_one_cost_limit_covers_the_sweep(study, serve):
     server = serve(lambda _: ok("Yes"))
     with pytest.raises(RunStopped, match="Not begun: c"):
-        models.sweep(study, ["a", "b", "c"], base_url=server.url, price="0,1000000", max_cost=25)
-    assert server.count == 25
+        models.sweep(study, ["a", "b", "c"], base_url=server.url, price="1000,0", max_cost=23)
+    assert server.count == 25  # at $0.90 each
+
+
+def test_a_sweep_under_a_limit_runs_the_judges_with_a_price_and_lists_the_rest(study, serve):
+    summary = models.sweep(study, ["unpriced", "gpt-4.1"], base_url=serve().url, max_cost=50)
+    assert [(part.name, part.calls) for part in summary.parts] == [("gpt-4.1", 18)]
+    assert "needs a price: unpriced" in repr(summary)
+    whole = models.sweep(study, "all", endpoint="openrouter", generators=["o3"], max_cost=50, dry_run=True)
+    assert len(whole.parts) + repr(whole).count("Left out") == 59
+    with pytest.raises(InputError, match="needs a price"):
+        models.sweep(study, ["unpriced"], base_url=serve().url, max_cost=50)
 
 
 def test_evaluate_grades_only_the_new_reports_with_the_papers_judge(study, serve):
@@ -77,10 +87,10 @@ def test_evaluate_checks_the_judge_before_paying_for_reports(study, serve):
 
 def test_one_cost_limit_covers_reports_and_verdicts(study, serve):
     server = serve(lambda _: ok("Yes"))
-    options = {"base_url": server.url, "judge_base_url": server.url, "price": "0,1e6", "judge_price": "0,1e6"}
+    options = {"base_url": server.url, "judge_base_url": server.url, "price": "1000,0", "judge_price": "1000,0"}
     with pytest.raises(RunStopped, match="cost limit"):
-        models.evaluate(study, "g", "j", samples=1, max_tokens=1, max_cost=5, **options)
-    assert server.count == 5
+        models.evaluate(study, "g", "j", samples=1, max_cost=5, **options)
+    assert server.count == 5  # at $0.90 each
 
 
 def test_a_local_judge_cannot_take_over_anothers_name(study, serve):
@@ -88,6 +98,74 @@ def test_a_local_judge_cannot_take_over_anothers_name(study, serve):
     with pytest.raises(InputError, match="already has results"):
         models.judge(study, "local", name="m")
     assert "18 pairs to judge" in repr(models.sweep(study, "local", dry_run=True))
+
+
+@pytest.fixture
+def partly_labelled(study):
+    """All six pairs of o3 have a label, two of grok4, and none of the third generator."""
+
+    def keep(rows):
+        return [row for row in rows if row["generator"] == "o3"] + [r for r in rows if r["generator"] == "grok4"][:2]
+
+    edit_lines(study / "labels.jsonl", keep)
+    return study
+
+
+def test_judges_can_be_chosen_on_the_labelled_pairs_and_a_full_run_reuses_those(partly_labelled, serve):
+    study, server = partly_labelled, serve()
+    assert models.sweep(study, ["a", "b"], base_url=server.url, labelled=True, dry_run=True).calls == 16
+    summary = models.sweep(study, ["a", "b"], base_url=server.url, labelled=True)
+    assert (summary.calls, summary.unscored) == (16, 0)
+    table = read_study(study).table()
+    assert (len(table), table["verdict"].count(), table["human"].count()) == (16, 16, 16)
+    scores = score(study)
+    assert (set(scores.judges.index), set(scores.records.query("metric == 'score'")["generator"])) == (
+        {"a", "b"},
+        {"o3"},
+    )
+    assert profbench("score", study, "--generator", "grok4").wait() == 0
+
+    assert models.judge(study, "a", base_url=server.url).calls == 10
+    assert models.judge(study, "a", base_url=server.url, labelled=True).calls == 0
+    table = read_study(study).table(["a"])
+    assert (len(table), table["verdict"].count()) == (18, 18)
+
+
+def test_a_labelled_run_does_not_hide_what_a_full_run_left_unscored(partly_labelled, serve):
+    server = serve(lambda request: error(400) if "grok4 on Fin" in request.prompt else None)
+    assert models.judge(partly_labelled, "a", base_url=server.url).unscored == 3
+    assert models.judge(partly_labelled, "a", base_url=server.url, labelled=True).unscored == 0
+    assert read_study(partly_labelled).table()["verdict"].isna().sum() == 3
+
+
+def test_a_labelled_run_needs_labels(partly_labelled):
+    with pytest.raises(InputError, match="has a label"):
+        models.judge(partly_labelled, "a/b", generators=["r1-0528"], labelled=True, dry_run=True)
+
+
+def test_a_loaded_study_stands_for_its_folder(study, serve):
+    loaded, url = load(study), serve().url
+    assert models.generate(loaded, "g", base_url=url).calls == 2
+    assert models.judge(loaded, "a", base_url=url, generators=["g"]).calls == 6
+    assert models.sweep(loaded, "a", base_url=url).calls == 18
+    assert models.evaluate(loaded, "h", "a", base_url=url, judge_base_url=url).unscored == 0
+    with pytest.raises(InputError, match="no folder of its own"):
+        models.judge(load("example"), "a", base_url=url)
+
+
+def test_an_option_with_no_effect_is_pointed_out(study, serve, tmp_path, caplog):
+    models.judge(study, "a", base_url=serve().url, generators=["o3"])
+    assert "Not used" not in caplog.text
+    models.judge(study, "local", temperature=0, concurrency=2, dry_run=True)
+    models.sweep(study, "local", effort="low", dry_run=True)
+    models.judge(study, "a/b", export_batch=tmp_path / "requests.jsonl", price="1,1", max_cost=1)
+    models.judge(study, plan=write_plan(tmp_path, default="a"), api_key_env="KEY", provider="host", dry_run=True)
+    unused = [line.rpartition(": ")[2] for line in caplog.messages if line.startswith("Not used")]
+    assert unused == ["--concurrency, --temperature.", "--effort.", "--max-cost.", "--provider.", "--api-key-env."]
+
+
+def test_the_list_shows_the_rows_that_a_pattern_matches():
+    assert len(profbench("sweep", "--list", "gpt-oss-20b*").communicate()[0].splitlines()) == 1 + 3
 
 
 def write_plan(folder, **fields):
