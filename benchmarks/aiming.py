@@ -48,6 +48,5 @@ print(means.round(2))
 for width in ["score width", "Macro-F1 width"]:
     # A squared width is a part from the tasks, plus one that falls as 1 / labels.
     slope, rest = np.polyfit(1 / np.array(RANDOM_SIZES), means.loc["random", width] ** 2, 1)
-    print(
-        f"{width}: {SIZE} aimed labels do as well as {slope / (means.loc['aimed', width].item() ** 2 - rest):.0f} random"
-    )
+    worth = slope / (means.loc["aimed", width].item() ** 2 - rest)
+    print(f"{width}: {SIZE} aimed labels do as well as {worth:.0f} random ones")

@@ -1,7 +1,6 @@
 """Score, compare, allocate and route: what the notebooks and the commands both call."""
 
 from collections.abc import Mapping, Sequence
-from math import inf
 from pathlib import Path
 from typing import Literal
 
@@ -15,7 +14,7 @@ from profbench_utils.readers.sheets import read_sheet
 from profbench_utils.stats import comparison
 from profbench_utils.stats.agreement import unknown
 from profbench_utils.stats.allocation import Allocation, allocation
-from profbench_utils.stats.intervals import TASK
+from profbench_utils.stats.intervals import FEWEST_TASKS, TASK
 from profbench_utils.stats.results import Scores, Verdicts
 from profbench_utils.stats.routing import Routing, best_routing
 from profbench_utils.stats.scores import report_scores
@@ -84,7 +83,8 @@ def compare(
         raise InputError(f"{first} and {second} must be two judges, or two generators.")
     found = (comparison.of_judges if are_judges else comparison.of_generators)(verdicts, first, second)
     if margin is not None:
-        found["within_margin"] = bool(found["low"] >= -margin and found.get("bias_room") != inf)
+        can_show = found["tasks"] >= FEWEST_TASKS and not found.get("guessing")
+        found["within_margin"] = bool(can_show and found["low"] - found.get("bias_room", 0) >= -margin)
     return found
 
 

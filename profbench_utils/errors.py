@@ -26,4 +26,4 @@ class RunStopped(RuntimeError):
 def some(names: Iterable[object], most: int = 5) -> str:
     """The first few names, for a message."""
     shown = [str(name) for name in islice(names, most + 1)]
-    return ", ".join(shown[:most]) + (", …" if len(shown) > most else "")
+    return ", ".join(shown[:most]) + (" and others" if len(shown) > most else "")

@@ -110,12 +110,13 @@ def compare(
         _print_json(found.to_dict())
     else:
         what = f"Score by {basis(found, study)}" if "basis" in found else "Macro-F1"
-        print(findings.difference(first, second, found), f"{what}, paired over {found['tasks']} tasks.", sep="\n")
+        print(findings.difference(first, second, found), f"{what}, paired by task; tasks: {found['tasks']}.", sep="\n")
         if "parts" in found:
             print(*findings.largest_parts(found), sep="\n")
         if margin is not None:
             shown = "is shown" if found["within_margin"] else "is not shown"
-            print(f"{first} {shown} to be at most {margin:g} points behind {second}.")
+            bias = f", allowing {found['bias_room']:.1f} for the judge's bias" if found.get("bias_room") else ""
+            print(f"{first} {shown} to be at most {margin:g} points behind {second}{bias}.")
     if margin is not None and not found["within_margin"]:
         raise Exit(1)
 

@@ -12,7 +12,6 @@ from profbench_utils.stats.evidence import FEWEST_LABELS, label_of
 from profbench_utils.stats.generators import fully_labelled
 from profbench_utils.stats.intervals import ALPHA, FEWEST_TASKS
 from profbench_utils.stats.judges import CLOSE, GUESSING
-from profbench_utils.stats.ranking import level
 from profbench_utils.stats.results import Scores
 
 _SHEET = "`profbench sheet STUDY labels.xlsx` draws pairs to label."
@@ -27,6 +26,14 @@ def _figure(row: pd.Series, column: str) -> str:
     if pd.isna(row[column]):
         return f"{text.number(row['worst'])} to {text.number(row['best'])}, depending on its unscored pairs"
     return _with_interval(row[column], row.get("low"), row.get("high"))
+
+
+def _signed(points: float) -> str:
+    return f"+{text.number(points)}" if round(points, 1) > 0 else text.number(points)
+
+
+def _short(name: str) -> str:
+    return name if len(name) <= 32 else f"{name[:8]}…"
 
 
 def _about(count: float) -> str:
@@ -94,7 +101,7 @@ def _on_judges(scores: Scores, board: pd.DataFrame) -> list[str]:
 
 def _on_bias(board: pd.DataFrame) -> list[str]:
     if board["favours"].isna().all():
-        return ["Favouritism is untested, as that needs labels on two generators."]
+        return ["Favouritism is untested, as that needs verdicts on the labelled pairs of two generators."]
     favours, biased = board["favours"].fillna(False), board["biased"].fillna(False)
     sentences = []
     if favours.any():
@@ -106,7 +113,7 @@ def _on_bias(board: pd.DataFrame) -> list[str]:
             "These move some generators' scores more than others, as even errors do between weak and strong ones: "
             f"{some(board.index[uneven], 8)}."
         )
-    return sentences or ["There is no evidence of bias, allowing for the number of judges."]
+    return sentences or ["There is no evidence of bias between generators, allowing for the number of judges."]
 
 
 def _advice(board: pd.DataFrame) -> list[str]:
@@ -115,8 +122,10 @@ def _advice(board: pd.DataFrame) -> list[str]:
         return ["No judge can be recommended until the unscored pairs have verdicts."]
     best = ranked.iloc[0]
     if not ranked["recommended"].any():
-        if best["expected_low"] > GUESSING and pd.notna(best["favours"]) and best["favours"]:
-            return ["No judge can be recommended for ranking generators: the best ones favour some over others."]
+        if best["outdone"]:
+            return ["No judge can be recommended until the one that does best has graded the other generators too."]
+        if ((ranked["expected_low"] > GUESSING) & ranked["favours"].fillna(False)).any():
+            return ["No judge can be recommended for ranking generators: those that beat guessing favour some."]
         sentence = f"No judge can be recommended: none is shown to be well above {GUESSING}, which guessing can reach."
         if not best["expected_low"] > GUESSING and pd.notna(best["more_labels"]):
             sentence += f" If the figures hold, {_about(best['more_labels'])} more labels on other tasks would show it."
@@ -145,7 +154,7 @@ def difference(first: str, second: str, found: pd.Series) -> str:
     bounds = f"95 % interval {text.number(low)} to {text.number(high)}, " if pd.notna(low) else ""
     size = f"the difference is {text.number(gap)} points ({bounds}{chance})"
     room = found.get("bias_room", 0)
-    if room == inf:
+    if found.get("guessing"):
         return f"Nothing can be said of {first} against {second}: {found['judge']} is little better than guessing."
     if tasks < FEWEST_TASKS:
         return f"{first} and {second} share {tasks} task{'s' if tasks > 1 else ''}, which is too little to say: {size}."
@@ -154,10 +163,14 @@ def difference(first: str, second: str, found: pd.Series) -> str:
     if not found["ahead"]:
         return f"{first} cannot be told from {second}: {size}."
     sentence = f"{first} {'beats' if found['ahead'] == first else 'is behind'} {second}: {size}."
-    if p >= level(found["rivals"]):
+    if found.get("ranked_on", tasks) < tasks:
+        sentence += (
+            f" The leaderboard's scores can differ, as they are on the {found['ranked_on']} tasks that all share."
+        )
+    if not found["ahead_among_rivals"]:
         sentence += (
             f" That holds if you chose these two in advance. Picked from {found['rivals']} after seeing the results, "
-            f"as on the leaderboard, it needs p < {level(found['rivals']):.1g} and could be chance."
+            "as on the leaderboard, it could be chance."
         )
     return sentence
 
@@ -168,9 +181,12 @@ def largest_parts(found: pd.Series, most: int = 4) -> list[str]:
     for by, heading in [("domain", "By domain"), ("criterion_type", "By criterion type"), ("task", "By task")]:
         own = parts[parts["by"] == by].sort_values("points", key=abs, ascending=False, kind="stable")
         if len(own) > 1:
-            named = [f"{name} {points:+.1f}" for name, points in own[["name", "points"]].head(most).to_numpy()]
+            named = [
+                f"{_short(name) if by == 'task' else name} {_signed(points)}"
+                for name, points in own[["name", "points"]].head(most).to_numpy()
+            ]
             if len(own) > most:
-                named.append(f"the other {len(own) - most} together {own['points'].iloc[most:].sum():+.1f}")
+                named.append(f"the other {len(own) - most} together {_signed(own['points'].iloc[most:].sum())}")
             sentences.append(f"{heading}: {', '.join(named)}.")
     return sentences
 
@@ -202,19 +218,27 @@ def generators(scores: Scores) -> Exhibit:
 
 def _on_generators(scores: Scores, board: pd.DataFrame) -> list[str]:
     first, sentences = board.iloc[0], []
+    guessers = scores.generators["judge"][scores.generators["room"] == inf].unique()
+    warnings = [f"The labels show {name} to be little better than guessing, so it ranks nothing." for name in guessers]
     if first["room"] == inf:
-        return [f"The labels show {first['judge']} to be little better than guessing, so it ranks nothing. {_SHEET}"]
+        return [*warnings, *_on_the_judge(scores, board)]
+    if 1 < len(board) <= len(scores.generators) / 2:
+        sentences.append(
+            f"No one leaderboard holds all {len(scores.generators)} generators, so none is shown to be the best."
+        )
     if len(board) == 1 or first["rank"] == 1:
         verb = "scores highest:" if len(board) > 1 else "scores"
-        if 1 < len(board) < len(scores.generators):
+        if (board["rank"] == 1).sum() > 1:
+            verb = "shares the highest score:"
+        elif 1 < len(board) < len(scores.generators):
             verb = f"scores highest of the {len(board)} that can be ranked together:"
         sentences.append(f"By {basis(first, scores.study)}, {first.name} {verb} {_figure(first, 'score')}.")
         sentences += _lead(board, "generator" if scores.generators["main"].all() else "generator ranked with it")
     if (board["answered"] > first["tasks"]).any():
         sentences.append(f"They answered different tasks, so these are ranked on the {first['tasks']} that all share.")
     if len(apart := scores.generators.index.difference(board.index)):
-        sentences.append(f"Listed apart, as they share too few tasks or no judge with it to say more: {some(apart)}.")
-    sentences += _unplaced(board, "score")
+        sentences.append(f"Listed apart, as they differ in their tasks or in what graded them: {some(apart)}.")
+    sentences += [*warnings, *_unplaced(board, "score")]
     return sentences + (_on_the_judge(scores, board) if first["basis"] == "judge" else [])
 
 
@@ -222,7 +246,9 @@ def _on_the_judge(scores: Scores, board: pd.DataFrame) -> list[str]:
     """Where only a judge ranks: how far it can be trusted, and what would take its place."""
     judge, room = board.iloc[0][["judge", "room"]]
     sentences = []
-    if room and len(board) > 1:
+    if room == 100:
+        sentences.append(f"The labels set no bound on its bias, so no gap counts. {_SHEET}")
+    elif 0 < room < 100 and len(board) > 1:
         sentences.append(f"The labels leave room for a bias of {text.number(room)} points, so no smaller gap counts.")
     labelled = sorted(fully_labelled(scores.pairs) & set(board.index))
     if len(labelled) > 1:

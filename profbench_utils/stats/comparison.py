@@ -1,5 +1,7 @@
 """One judge against another, or one generator against another, paired by task."""
 
+from math import inf
+
 import pandas as pd
 
 from profbench_utils.errors import InputError
@@ -7,6 +9,7 @@ from profbench_utils.stats.agreement import paired_f1, unknown, verdicts_by_pair
 from profbench_utils.stats.evidence import Evidence
 from profbench_utils.stats.generators import best_evidence, groups
 from profbench_utils.stats.intervals import ALPHA, FEWEST_TASKS, MAX_UNSCORED, Estimate
+from profbench_utils.stats.ranking import is_beyond_chance
 from profbench_utils.stats.results import HUMAN, Verdicts
 from profbench_utils.study.schema import Record, split_types
 
@@ -17,7 +20,8 @@ def _require_scored(rows: pd.DataFrame, role: str, names: list[str]) -> None:
     for name in names:
         if not (rows.loc[rows[role] == name, "verdict"].isna().astype(float).mean() <= MAX_UNSCORED):
             raise InputError(
-                f"Over {MAX_UNSCORED:.0%} of the pairs of {name} are unscored, so there is no sound difference. "
+                f"Over {MAX_UNSCORED:.0%} of the pairs of {name} are unscored, so the difference is withheld, "
+                "though `profbench score` ranks it if its worst and best cases agree. "
                 "Run `profbench judge` on them, or count them as No with --unscored no."
             )
 
@@ -29,8 +33,9 @@ def _result(first: str, second: str, gap: Estimate, rivals: int, room: float = 0
     low, high = gap.bounds
     is_clear = gap.p < ALPHA and gap.tasks >= FEWEST_TASKS and abs(gap.value) > room
     ahead = (first if gap.value > 0 else second) if is_clear else None
+    verdict = {"ahead": ahead, "rivals": rivals, "ahead_among_rivals": bool(is_clear and is_beyond_chance(gap, rivals))}
     numbers = {"difference": gap.value, "low": low, "high": high, "p": gap.p, "tasks": gap.tasks}
-    return pd.Series(numbers | {"ahead": ahead, "rivals": rivals} | about, name=f"{first} − {second}")
+    return pd.Series(numbers | verdict | about, name=f"{first} − {second}")
 
 
 def of_judges(verdicts: Verdicts, first: str, second: str) -> pd.Series:
@@ -50,7 +55,7 @@ def shared_evidence(verdicts: Verdicts, first: str, second: str) -> tuple[Eviden
     for evidence, names in groups(verdicts):
         if both <= set(names):
             return evidence, names
-    on_their_own = best_evidence(verdicts, both)
+    on_their_own = best_evidence(verdicts, both, all_of_them=True)
     if on_their_own and both <= set(on_their_own.tasks):
         return on_their_own, list(both)
     if verdicts.by == HUMAN:
@@ -64,7 +69,13 @@ def of_generators(verdicts: Verdicts, first: str, second: str) -> pd.Series:
     if evidence.basis == "judge":
         _require_scored(evidence.rows, "generator", [first, second])
     gap = evidence.difference(first, second)
-    about = {"metric": "score", "basis": evidence.basis, "judge": evidence.judge, "bias_room": evidence.room}
+    about: Record = {
+        "metric": "score",
+        "basis": evidence.basis,
+        "judge": evidence.judge,
+    }
+    about |= {"bias_room": min(evidence.room, 100), "guessing": evidence.room == inf}
+    about["ranked_on"] = len(set.intersection(*(set(evidence.tasks[name].index) for name in rivals)))
     parts = _parts(evidence.pair_gaps(first, second)) if gap.tasks else []
     return _result(first, second, gap, len(rivals), evidence.room, **about, parts=parts)
 

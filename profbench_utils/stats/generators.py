@@ -28,10 +28,10 @@ def _judged(verdicts: Verdicts, judge: str, generators: set[str]) -> pd.DataFram
     return table[(table["judge"] == judge) & table["generator"].isin(generators) & table["whole"]]
 
 
-def best_evidence(verdicts: Verdicts, generators: set[str]) -> Evidence | None:
+def best_evidence(verdicts: Verdicts, generators: set[str], all_of_them: bool = False) -> Evidence | None:
     """Labels if they cover all of these generators, else a corrected score if it does, else one judge.
 
-    That judge may have graded only some. A judge that was asked for by name is used whatever else there is.
+    That judge may have graded only some, unless `all_of_them`. One that was asked for by name comes before the rest.
     """
     labelled = fully_labelled(verdicts.pairs) & generators
     pairs = verdicts.pairs[verdicts.pairs["generator"].isin(labelled)]
@@ -48,7 +48,10 @@ def best_evidence(verdicts: Verdicts, generators: set[str]) -> Evidence | None:
             return corrected
     else:
         by_labels = None
-    return next((one for one in by_judges if one.room < inf), by_labels or next(iter(by_judges), None))
+    # In order of trust, with a judge that only guesses as the last resort.
+    sound = [one for one in by_judges if one.room < inf]
+    candidates = [one for one in [*sound, by_labels, *by_judges] if one]
+    return next((one for one in candidates if not all_of_them or generators <= set(one.tasks)), None)
 
 
 def groups(verdicts: Verdicts) -> Iterator[tuple[Evidence, list[str]]]:
@@ -67,19 +70,22 @@ def groups(verdicts: Verdicts) -> Iterator[tuple[Evidence, list[str]]]:
 
 def generator_board(verdicts: Verdicts) -> tuple[pd.DataFrame, pd.DataFrame]:
     """A row per generator, with the `main` leaderboard first; and the scores behind them, by slice."""
-    found = [_board(verdicts, evidence.on(names)) for evidence, names in groups(verdicts)]
+    found = [_board(verdicts, evidence, names) for evidence, names in groups(verdicts)]
     if not found:
         return pd.DataFrame(), pd.DataFrame()
     board = pd.concat(own.assign(group=number) for number, (own, _) in enumerate(found, 1))
     board["main"] = board["group"] == 1
     board["answered"] = verdicts.pairs.groupby("generator")["task_id"].nunique()
+    board["all_tasks"] = board["answered"] == verdicts.pairs["task_id"].nunique()
     if len(board) > 1:  # there is no coming first alone
         board.loc[board.groupby("group")["group"].transform("size") == 1, ["rank", "tied"]] = None
     board["rank_apart"], board["rank"] = board["rank"].mask(board["main"]), board["rank"].where(board["main"])
     return board.join(report_usage(verdicts.study.reports)), pd.concat(slices for _, slices in found)
 
 
-def _board(verdicts: Verdicts, evidence: Evidence) -> tuple[pd.DataFrame, pd.DataFrame]:
+def _board(verdicts: Verdicts, everywhere: Evidence, names: list[str]) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Scores are on the tasks that all share. A lead is tested on all that the two share, as `compare` does."""
+    evidence = everywhere.on(names)
     slices = generator_scores(evidence.rows, verdicts.study)
     board = slices[slices["slice"] == ALL].set_index("generator")
     board = board[[*_BOUNDS, "worst", "best", "score_sd", "rerun_error"]]
@@ -98,7 +104,7 @@ def _board(verdicts: Verdicts, evidence: Evidence) -> tuple[pd.DataFrame, pd.Dat
     board["tasks"] = evidence.rows["task_id"].nunique()
     gaps = evidence.rows["verdict"].isna() | evidence.rows.get("unscored", False)
     board["unscored"] = gaps.groupby(evidence.rows["generator"].astype("str")).sum()
-    places = standings(board["value"], board, partial(evidence.difference, cautious=True), evidence.room)
+    places = standings(board["value"], board, partial(everywhere.difference, cautious=True), evidence.room)
     if evidence.room == inf:
         places[["rank", "tied"]] = None
     board = board.join(places[["rank", "tied"]].astype({"rank": float, "tied": "boolean"}))

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from profbench_utils.stats.agreement import COUNTED, f1_difference, f1_estimate, macro_f1, tallies, usage
+from profbench_utils.stats.agreement import COUNTED, f1_difference, f1_estimate, macro_f1, tallies, unknown, usage
 from profbench_utils.stats.bias import bias, bias_index
 from profbench_utils.stats.evidence import FEWEST_LABELS
 from profbench_utils.stats.intervals import ALPHA, MAX_UNSCORED, TASK, Estimate, sum_by
@@ -57,15 +57,20 @@ def graders(table: pd.DataFrame) -> pd.Series:
 def room_for_bias(table: pd.DataFrame) -> pd.Series:
     """For each judge: how far its errors could move a gap between two generators, going by the labels.
 
-    That is the upper end of its Bias-Index. A handful of labels rules nothing out, so it counts only for what it shows.
+    That is the upper end of its Bias-Index. A handful of labels rules nothing out, so there it is the Bias-Index as
+    measured. Labels that leave out a kind of pair bound nothing.
     """
-    index = bias_index(table).query("metric == 'bias_index'").set_index("judge")
+    scored = table.assign(labelled=table["human"].notna() & table["verdict"].notna(), unchecked=False)
+    if not scored["labelled"].any():
+        return pd.Series(dtype=float)
+    index = bias_index(scored).query("metric == 'bias_index'").set_index("judge")
     # With labels on one generator, its bias is set against a generator that the judge gets right.
-    alone = bias(table).drop_duplicates("judge", keep=False).set_index("judge")
-    low = index["low"].fillna(np.maximum(alone["low"], -alone["high"]).clip(lower=0))
-    high = index["high"].fillna(np.maximum(-alone["low"], alone["high"]))
-    labels = table["human"].groupby(table["judge"].astype("str")).count()
-    return high.where(labels[high.index] >= FEWEST_LABELS, low)
+    alone = bias(scored).drop_duplicates("judge", keep=False).set_index("judge")[["value", "low", "high"]].abs()
+    measured, most = index["value"].fillna(alone["value"]), index["high"].fillna(alone.max(axis=1))
+    labels = scored["labelled"].groupby(table["judge"].astype("str")).sum()
+    room = most.where(labels[most.index] >= FEWEST_LABELS).fillna(measured)
+    blind = table["judge"][table["generator"].isin(unknown(table, "generator"))].unique()
+    return room.mask(room.index.isin(blind), 100).clip(upper=100)
 
 
 def judge_board(table: pd.DataFrame, records: pd.DataFrame) -> pd.DataFrame:
@@ -79,6 +84,11 @@ def judge_board(table: pd.DataFrame, records: pd.DataFrame) -> pd.DataFrame:
         board[metric] = overall(records, metric)["value"]
     board["biased"], board["favours"] = _rejected(board["bias_p"]), _rejected(board["favouritism_p"])
     board["unscored"] = labelled["unscored"].groupby(labelled["judge"].astype("str")).sum()
+    board["outdone"] = False  # by a judge of only some pairs, which has no rank
+    if board["pairs"].nunique() > 1:
+        among_all, _ = _agreement(labelled, overall(records, "macro_f1"), partial=True)
+        if among_all["pairs"][among_all["rank"] == 1].max() < board["pairs"].max():
+            board["outdone"] = ~among_all["tied"].fillna(True)
     board = board.sort_values("rank", kind="stable")
     advice = _advice(board.dropna(subset="rank"), sums).reindex(board.index)
     return board.drop(columns="lead").join(advice).fillna({"recommended": False}).astype({"recommended": bool})
@@ -135,7 +145,7 @@ def _choice(ranked: pd.DataFrame) -> str | None:
     sound = (
         (ranked["expected_low"] > GUESSING) & (ranked["expected"] >= LITTLE_BETTER) & ~ranked["favours"].fillna(False)
     )
-    candidates = ranked[sound & ranked["lead"].notna() & (ranked["tied"].fillna(True) | ranked["close"].astype(bool))]
+    candidates = ranked[sound & ranked["lead"].notna() & ~ranked["outdone"]]
     if candidates.empty:
         return None
     cheaper = candidates[candidates["close"].astype(bool) & (candidates["cost_usd"] < candidates["cost_usd"].iloc[0])]

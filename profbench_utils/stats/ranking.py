@@ -15,6 +15,11 @@ def level(rows: int) -> float:
     return ALPHA / max(1, rows * (rows - 1) // 2)
 
 
+def is_beyond_chance(gap: Estimate, rows: int) -> bool:
+    """For a gap between two of so many rows. Signs alone are too coarse to allow for many; the interval does."""
+    return gap.p < ALPHA and abs(gap.value) > gap.margin(level(rows))
+
+
 def standings(values: pd.Series, cases: pd.DataFrame, difference: Difference, room: float = 0) -> pd.DataFrame:
     """`rank` and `tied` for each row, and the first row's `lead` over it as an Estimate.
 
@@ -33,7 +38,8 @@ def standings(values: pd.Series, cases: pd.DataFrame, difference: Difference, ro
         for name in values.index[~np.isnan(least)]:
             found.at[name, "lead"] = lead = difference(first, name)
             if name == first or lead.tasks >= FEWEST_TASKS:
-                found.at[name, "tied"] = name == first or not (lead.value > room and lead.p < level(len(values)))
+                is_behind = rank[name] != 1 and lead.value > room and is_beyond_chance(lead, len(values))
+                found.at[name, "tied"] = not is_behind
     return found
 
 

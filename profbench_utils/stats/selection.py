@@ -8,6 +8,7 @@ from math import inf
 import pandas as pd
 
 from profbench_utils.errors import InputError, log
+from profbench_utils.stats.evidence import label_scores
 from profbench_utils.stats.generators import fully_labelled, generator_board
 from profbench_utils.stats.judges import graders, judge_board, room_for_bias
 from profbench_utils.stats.label_weights import label_weights
@@ -71,7 +72,7 @@ def weigh(
     guesses = graders(table)
     rooms = pd.Series(0.0, guesses.index)
     may_rank_alone = by or set(table["generator"].unique()) - fully_labelled(pairs)
-    if may_rank_alone and table["human"].notna().any():
+    if may_rank_alone:
         rooms.update(room_for_bias(table))
     rooms[guesses] = inf
     return Verdicts(study, table, pairs.join(weights), rooms, by, "apart")
@@ -103,7 +104,10 @@ def scores_of(verdicts: Verdicts, seed: int = 0) -> Scores:
     judges, (generators, slices) = judge_board(verdicts.table, records), generator_board(verdicts)
     ranks = generators.reindex(columns=["judge", "rank"]).rename(columns={"rank": "value"})
     advised = judges.reindex(verdicts.graders.index, columns=["recommended"])["recommended"].eq(True)
+    ungraded = fully_labelled(verdicts.pairs) - set(records["generator"][records["metric"] == "score"])
+    alone = verdicts.pairs[verdicts.pairs["generator"].isin(ungraded)].assign(judge=HUMAN, verdict=0.0, labelled=True)
     conclusions = [
+        label_scores(alone).drop(columns="judge") if ungraded else pd.DataFrame(),
         ranks.rename_axis("generator").reset_index().assign(metric="rank"),
         advised.rename_axis("judge").reset_index(name="value").astype({"value": float}).assign(metric="recommended"),
     ]

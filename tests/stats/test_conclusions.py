@@ -1,6 +1,7 @@
 """Ranks, sentences and advice, on data whose truth is planted."""
 
 import json
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -75,6 +76,45 @@ def test_a_gap_that_the_judges_bias_could_explain_is_no_lead():
     assert "the judge's bias could explain" in sentence(rows, "B", "A")
     assert pb.compare(rows, "A", "B", judge="human")["ahead"] == "A"
     assert pb.score(rows, ["human"]).generators["rank"].to_dict() == {"A": 1, "B": 2}
+
+
+@pytest.mark.parametrize(
+    "is_labelled",
+    [
+        lambda rows: rows["verdict"],
+        lambda rows: rows["task_id"].isin(["t000"]) | (rows.index % 23 == 0),
+        lambda rows: rows.index % 7 == 0,
+    ],
+    ids=["only what the judge passed", "under forty", "two of their verdicts blank"],
+)
+def test_labels_that_are_too_few_to_correct_still_stop_a_biased_lead(is_labelled):
+    rows = rows_of({"A": met(0.6), "B": met(0.5)}, {"j": favouring_b})
+    rows["human"] = rows["human"].where(is_labelled(rows))
+    rows.loc[[7, 14], "verdict"] = pd.NA
+    assert pb.compare(rows, "B", "A", margin=0)[["basis", "ahead", "within_margin"]].tolist() == ["judge", None, False]
+    assert "ahead of every other" not in said(pb.score(rows))
+
+
+def test_a_lead_on_the_tasks_that_all_share_must_hold_on_those_that_the_two_share():
+    rows = rows_of({"A": met(0.7, 16) + met(0, 14), "B": met(0.5, 16) + met(1, 14), "C": met(0, 16)})
+    assert pb.score(rows).generators["tied"].to_dict() == {"A": True, "B": True, "C": False}
+    assert "on the 16 tasks that all share" in sentence(rows, "A", "B")
+
+
+def test_advice_passes_over_a_judge_that_favours_and_waits_for_a_better_one():
+    def mildly(pairs):
+        return pairs["human"] | ((pairs["generator"] == "B") & (pairs["criterion_id"] == 9))
+
+    rows = rows_of({"A": met(0.6, 40), "B": met(0.5, 40)}, {"favours": mildly, "fair": erring(0.15, 0)})
+    assert pb.score(rows).judges["recommended"].to_dict() == {"favours": False, "fair": True}
+    scores = pb.score(rows.query("judge == 'fair' or generator == 'A'"))
+    assert not scores.judges["recommended"].any() and "until the one" in findings.judges(scores).sentences[-1]
+
+
+def test_labels_score_generators_with_no_judge_at_all():
+    study = pb.load(rows_of({"A": met(0.6), "B": met(0.5)}))
+    scores = pb.score(replace(study, judges={}, verdicts=study.verdicts[:0]))
+    assert [value(scores.records, name, generator="A") for name in ["human_score", "rank"]] == pytest.approx([60, 1])
 
 
 def test_enough_labels_on_every_generator_correct_the_judge():

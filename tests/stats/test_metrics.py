@@ -149,7 +149,7 @@ def test_a_judge_that_is_clearly_worse_does_not_grade_by_default():
         "g0001": "j0001",
         "g0002": "j0000",
     }
-    assert "no judge with it to say more: g0002" in repr(pb.findings.generators(scores))
+    assert "what graded them: g0002" in repr(pb.findings.generators(scores))
 
 
 def test_no_corrected_score_from_labels_on_one_domain():
