@@ -1,25 +1,58 @@
-"""How soon the explorer follows a control in JupyterLab: `python -m benchmarks.explorer [SCREENSHOT]`."""
+"""How soon the explorer follows a control in JupyterLab: `python -m benchmarks.explorer [SCREENSHOT]`.
+
+It needs the public studies draco and prisma: a network, or PROFBENCH_DATA.
+"""
 
 import statistics
 import sys
 import tempfile
 import time
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
-from tests.browser import explorer_in_lab
+from playwright.sync_api import Page
 
-with tempfile.TemporaryDirectory() as folder, explorer_in_lab(Path(folder)) as page:
-    seconds = []
-    for domain in ["Chemistry PhD", "All", "Physics PhD", "Finance MBA"] * 3:
-        before = page.locator("table.bias").text_content()
-        start = time.perf_counter()
-        page.get_by_label("Domain").select_option(domain)
-        page.wait_for_function("before => document.querySelector('table.bias').textContent != before", arg=before)
-        seconds.append(time.perf_counter() - start)
-    print(
-        f"explorer: median {statistics.median(seconds):.2f} s, slowest {max(seconds):.2f} s of {len(seconds)} changes"
-    )
-    for file in sys.argv[1:]:
-        page.add_style_tag(content=".Toastify { display: none }")  # JupyterLab asks about its news
-        page.wait_for_timeout(500)
-        page.locator(".jp-OutputArea-output", has=page.locator("h3.count")).screenshot(path=file)
+import profbench_utils as pb
+from tests.browser import explorer_in_lab, pick_study
+
+STUDIES = ["draco", "prisma"]
+LAST_DRAWN = {"cut": ".picture button", "next": ".pb-pair"}
+
+
+def seconds(page: Page, action: Callable[[], object], part: str) -> float:
+    """Until `part` of the explorer is drawn anew."""
+    page.wait_for_timeout(300)
+    page.locator(f".pb-explorer {part}").first.evaluate("part => part.classList.add('seen')")
+    start = time.perf_counter()
+    action()
+    page.wait_for_function("!document.querySelector('.pb-explorer .seen')")
+    return time.perf_counter() - start
+
+
+def measure(page: Page, study: str) -> None:
+    pick_study(page, f"studies/{study}")
+    cells, kinds = page.locator(".picture button"), page.locator(".kind button")
+    cut, types = (page.get_by_label(name, exact=True) for name in ["Cut by", "Type"])
+    controls = {
+        "cut": [partial(cut.select_option, index=index) for index in [1, 0, 1, 0, 1]],
+        "type": [partial(types.select_option, index=index) for index in [2, 4, 1, 0]],
+        "kind": [kinds.nth(index).click for index in [1, 2, 1, 0]],
+        "cell": [cells.nth(index).click for index in [12, 17, 28, 33]],
+        "next": [page.get_by_role("button", name="Next", exact=True).click] * 4,
+    }
+    for name, actions in controls.items():
+        times = [seconds(page, action, LAST_DRAWN.get(name, "h3.count")) for action in actions]
+        print(f"explorer, {study}, {name}: median {statistics.median(times):.2f} s, slowest {max(times):.2f} s")
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as folder:
+        for study in STUDIES:
+            pb.init(Path(folder, "studies", study), study)
+        with explorer_in_lab(Path(folder)) as page:
+            for file in sys.argv[1:]:
+                seconds(page, page.locator(".picture button").nth(6).click, ".pb-pair")
+                page.locator(".pb-explorer").screenshot(path=file)
+            for study in STUDIES:
+                measure(page, study)

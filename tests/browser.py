@@ -29,6 +29,7 @@ def chromium() -> Iterator[Page]:
 
 @contextmanager
 def explorer_in_lab(folder: Path) -> Iterator[Page]:
+    """On the example. Studies in `folder / "studies"` are in its list, and `folder / "home"` is the home folder."""
     copy_notebooks(folder)
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port, token = probe.getsockname()[1], secrets.token_hex()
@@ -36,6 +37,7 @@ def explorer_in_lab(folder: Path) -> Iterator[Page]:
     options += ["--LabApp.news_url=", "--LabApp.check_for_updates_class=jupyterlab.NeverCheckForUpdate"]
     options += ["--LabApp.extension_manager=readonly"]
     private = {f"JUPYTER_{kind}_DIR": str(folder / ".jupyter") for kind in ["CONFIG", "DATA", "RUNTIME"]}
+    private |= dict.fromkeys(["HOME", "USERPROFILE"], str(folder / "home"))
     command, env = [sys.executable, "-m", "jupyterlab", *options], os.environ | private | {"JUPYTER_TOKEN": token}
     with (folder / "lab.log").open("w") as log, subprocess.Popen(command, cwd=folder, env=env, stderr=log) as server:
         try:
@@ -49,6 +51,12 @@ def explorer_in_lab(folder: Path) -> Iterator[Page]:
                 page.get_by_text("Wrote ").wait_for()
                 page.locator(".jp-Cell", has_text="The controls need").scroll_into_view_if_needed()
                 page.locator("h3.count").wait_for()
+                page.add_style_tag(content=".Toastify { display: none }")  # JupyterLab asks about its news
                 yield page
         finally:
             server.terminate()
+
+
+def pick_study(page: Page, folder: str) -> None:
+    page.get_by_label("Study", exact=True).select_option(folder)
+    page.locator(".pb-explorer").get_by_text(f"Computed from the study {Path(folder).name}").wait_for()

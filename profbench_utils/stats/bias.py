@@ -26,12 +26,12 @@ def _unscored_share(sums: pd.DataFrame, keys: list[str]) -> pd.Series:
     return totals["unscored"] / totals.sum(axis=1)
 
 
-def bias(table: pd.DataFrame) -> pd.DataFrame:
+def bias(table: pd.DataFrame, alpha: float = ALPHA) -> pd.DataFrame:
     """The mean of verdict minus label, for each judge and generator."""
     keys = ["judge", "generator"]
     sums = _errors(table, [*keys, *TASK])
     return withhold(
-        estimate_by(sums, keys, ["error", "scored"], ratio, -100), _unscored_share(sums, keys)
+        estimate_by(sums, keys, ["error", "scored"], ratio, -100, alpha), _unscored_share(sums, keys)
     ).reset_index()
 
 

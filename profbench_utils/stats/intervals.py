@@ -74,7 +74,12 @@ def jackknife(statistic: Statistic, sums: np.ndarray, domains: np.ndarray) -> Es
 
 
 def estimate_by(
-    sums: pd.DataFrame, keys: list[str], columns: list[str], statistic: Statistic, floor: float = 0
+    sums: pd.DataFrame,
+    keys: list[str],
+    columns: list[str],
+    statistic: Statistic,
+    floor: float = 0,
+    alpha: float = ALPHA,
 ) -> pd.DataFrame:
     """`value`, `low` and `high` for each group of per-task sums, kept between `floor` and 100."""
     values, domains = sums[columns].to_numpy(float), pd.factorize(sums["domain"])[0]
@@ -82,7 +87,10 @@ def estimate_by(
     for key, where in sums.groupby(keys).indices.items():
         where = where[values[where].any(axis=1)]
         estimate = jackknife(statistic, values[where], domains[where])
-        rows.append((*(key if len(keys) > 1 else [key]), estimate.value, *estimate.bounds))
+        margin = stdtrit(estimate.df, 1 - alpha / 2) * estimate.error
+        rows.append(
+            (*(key if len(keys) > 1 else [key]), estimate.value, estimate.value - margin, estimate.value + margin)
+        )
     estimates = pd.DataFrame(rows, columns=[*keys, "value", "low", "high"]).set_index(keys)
     return estimates.astype(float).clip(floor, 100)
 

@@ -75,9 +75,10 @@ def test_markdown(scores):
 
 def test_widgets(scores):
     explorer = pb.Explorer(scores)
-    for view in (explorer.summary, explorer.detail):
-        assert all(name in Page(view.value).text for name in AWKWARD)
-        assert html.escape(AWKWARD[0]) in view.value
+    explorer.picture.index = 2
+    assert all(name in Page(explorer.detail.value).text for name in AWKWARD)
+    for view in (explorer.about, explorer.count, explorer.detail):
+        assert "script" not in Page(view.value).tags and html.escape("<") in view.value
 
 
 @pytest.mark.parametrize("plot", [pb.plot.judge_leaderboard, pb.plot.bias_map, pb.plot.judge_cost])

@@ -1,0 +1,159 @@
+"""The explorer's picture: a cell for each judge and generator, with headings that can be chosen too."""
+
+from dataclasses import dataclass
+from itertools import product
+
+import pandas as pd
+from matplotlib import colormaps, colors
+
+from profbench_utils.display import text
+from profbench_utils.pages.pairs import OUTCOMES, names_in, narrowed
+from profbench_utils.stats.bias import bias
+from profbench_utils.stats.intervals import ALPHA, MAX_UNSCORED, withhold
+from profbench_utils.study.schema import ALL
+
+_KEYS = ["judge", "generator"]
+_MOST_CELLS = 1_500
+_BIAS = "Bias, in points: how much more often the judge says Yes than the labels do."
+_WITHHELD = f"{text.BLANK} is withheld, as over {100 * MAX_UNSCORED:g} % of its pairs are unscored."
+
+
+@dataclass(frozen=True)
+class Cell:
+    """`wanted` narrows the verdicts to the cell's. A heading has no colour."""
+
+    label: str
+    wanted: dict[str, str]
+    hint: str = ""
+    colour: str = ""
+
+
+@dataclass(frozen=True)
+class Picture:
+    """The cells row by row, `width` to a row. The legend is HTML."""
+
+    cells: list[Cell]
+    width: int
+    legend: str
+
+    def style(self, group: str, chosen: int) -> str:
+        """CSS that makes the picture out of a group of buttons, one for each cell."""
+        columns = "fit-content(22em)" + " minmax(5.5em, 11em)" * (self.width - 1)
+        rules = [
+            f"> div {{ grid-template-columns: {columns} }}",
+            f"button:nth-child({self.width}n + 1) {{ position: sticky; left: 0; text-align: left; min-width: 11em }}",
+            f"button:nth-child(-n + {self.width}) {{ position: sticky; top: 0 }}",
+            f"button:nth-child({chosen + 1}) {{ outline: 2px solid var(--jp-ui-font-color0, #000) !important }}",
+        ]
+        for number, cell in enumerate(self.cells, 1):
+            if cell.colour:
+                rules.append(f"button:nth-child({number}) {{ background: {cell.colour}; color: #000 }}")
+        return f"<style>{''.join(f'{group} {rule}' for rule in rules)}</style>"
+
+
+@dataclass(frozen=True)
+class _Scale:
+    colormap: str
+    low: float
+    high: float
+
+    def colour(self, value: float) -> str:
+        if pd.isna(value):
+            return "#ffffff"
+        palest, deepest = (0.2, 0.8) if self.low < 0 else (0, 0.55)  # black text stays legible on all of them
+        share = (value - self.low) / (self.high - self.low)
+        return colors.to_hex(colormaps[self.colormap](palest + (deepest - palest) * share))
+
+    def legend(self, left: str, right: str) -> str:
+        steps = [self.low + (self.high - self.low) * step / 4 for step in range(5)]
+        keys = "".join(f'<span style="background:{self.colour(step)}">{text.count(step)}</span>' for step in steps)
+        return f'<div class="scale">{left} {keys} {right}</div>'
+
+
+def _bias_scale(values: pd.Series) -> tuple[_Scale, str]:
+    reach = 10 * (1 + values.abs().fillna(0).max() // 10)
+    scale = _Scale("RdBu_r", -reach, reach)
+    return scale, scale.legend("Stricter than the labels", "More lenient")
+
+
+def _slices(rows: pd.DataFrame, cut: str) -> dict[str, pd.DataFrame]:
+    return {name: narrowed(rows, {cut: name}) for name in names_in(rows, cut)} if cut else {"": rows}
+
+
+def _counts(slices: dict[str, pd.DataFrame]) -> pd.DataFrame:
+    """A row per cell, with its count of each outcome."""
+    counts = {name: rows.groupby([*_KEYS, "outcome"]).size() for name, rows in slices.items()}
+    wide = pd.concat(counts, names=["slice"]).unstack(fill_value=0)
+    wide = wide.reindex(columns=OUTCOMES, fill_value=0)
+    return wide.assign(pairs=wide.sum(axis=1))
+
+
+def bias_picture(rows: pd.DataFrame, cut: str, judges: list[str]) -> Picture:
+    slices = _slices(rows, cut)
+    cells = _counts(slices)
+    # Bonferroni: with wider intervals, those of all cells hold at once.
+    found = {name: bias(own, ALPHA / len(cells)).set_index(_KEYS) for name, own in slices.items()}
+    cells = cells.join(pd.concat(found, names=["slice"]))
+    stars = ((cells["low"] > 0) | (cells["high"] < 0)).map({True: " *", False: ""})
+    errors = cells["False Yes"].map(text.count) + " Y · " + cells["False No"].map(text.count) + " N"
+    cells["label"] = cells["value"].map(text.number) + stars + "\n" + errors
+    intervals = [text.interval(*ends) for ends in cells[["value", "low", "high"]].to_numpy()]
+    cells["hint"] = cells["pairs"].map(text.count) + " labelled pairs; bias " + intervals
+    scale, key = _bias_scale(cells["value"])
+    legend = (
+        f"{key}{_BIAS} Under it, the false Yes (Y) and false No (N) verdicts. <b>* is beyond chance, allowing for "
+        f"all {len(cells):,} cells; a bias with no star could be chance.</b> A bias is not favouritism: a judge "
+        "that errs evenly also flatters the weaker generators."
+    )
+    return _laid_out(cells, cut, judges, scale, legend)
+
+
+def yes_picture(rows: pd.DataFrame, cut: str, judges: list[str]) -> Picture:
+    cells = _counts(_slices(rows, cut))
+    yes, scored = cells["Yes"] + cells["False Yes"], cells["pairs"] - cells["Unscored"]
+    rates = (100 * yes / scored).to_frame("value").reindex(columns=["value", "low", "high"])
+    cells["value"] = withhold(rates, cells["Unscored"] / cells["pairs"])["value"]
+    cells["label"] = cells["value"].map(text.number) + "\n" + yes.map(text.count) + " of " + scored.map(text.count)
+    cells["hint"] = cells["Unscored"].map(text.count) + " unscored"
+    scale = _Scale("Greens", 0, 100)
+    legend = (
+        f"{scale.legend('Never Yes', 'Always Yes')}The share of Yes verdicts, in %. It is not a score: it ignores "
+        "weights, and a Yes on a penalty counts too. <b>Any gap here could be chance;</b> "
+        "<code>profbench compare</code> tests a gap in score."
+    )
+    return _laid_out(cells, cut, judges, scale, legend)
+
+
+def published_picture(biases: pd.DataFrame, judges: list[str]) -> Picture:
+    cells = biases.assign(slice="", label=biases["value"].map(text.number), hint="").set_index(["slice", *_KEYS])
+    scale, key = _bias_scale(cells["value"])
+    legend = f"{key}{_BIAS} <b>The paper prints no intervals, so any of these could be chance.</b>"
+    legend += " Its verdicts were not released, so there are no pairs to list."
+    return _laid_out(cells, "", judges, scale, legend)
+
+
+def _laid_out(cells: pd.DataFrame, cut: str, judges: list[str], scale: _Scale, legend: str) -> Picture:
+    slices, present, generators = (sorted(cells.index.unique(level)) for level in ["slice", *_KEYS])
+    down = [{"judge": judge} for judge in judges if judge in present]
+    across = [{"generator": generator} for generator in generators]
+    obvious = []
+    if cut and len(down) > 2 * len(across):  # the cut goes where there is room for it
+        obvious = ["generator"] if len(across) == 1 else []
+        across = [head | {cut: name} for head, name in product(across, slices)]
+    elif cut:
+        obvious = ["judge"] if len(down) == 1 else []
+        down = [head | {cut: name} for head, name in product(down, slices)]
+    if cells["value"].isna().any():
+        legend += f" {_WITHHELD}"
+    if len(down) > (most := max(1, _MOST_CELLS // len(across))):
+        legend += f" <b>Only the first {most:,} of {len(down):,} rows are drawn:</b> narrow them above."
+    known, laid = cells[["label", "hint", "value"]].to_dict("index"), []
+    for row, column in product([{}, *down[:most]], [{}, *across]):
+        wanted = row | column
+        if not row or not column:
+            laid.append(Cell("\n".join(name for key, name in wanted.items() if key not in obvious) or ALL, wanted))
+        elif cell := known.get((wanted.get(cut, ""), wanted["judge"], wanted["generator"])):
+            laid.append(Cell(cell["label"], wanted, cell["hint"], scale.colour(cell["value"])))
+        else:
+            laid.append(Cell("", wanted, "No verdicts", scale.colour(float("nan"))))
+    return Picture(laid, 1 + len(across), legend)
