@@ -81,6 +81,7 @@ benchmarks: $(READY)
 	$(BIN)/python -m benchmarks.statistics
 	$(BIN)/python -m benchmarks.judging
 	$(BIN)/python -m benchmarks.studies
+	$(BIN)/python -m benchmarks.report
 	$(BIN)/python -m benchmarks.explorer
 
 # PyTorch gets an environment of its own, so that nothing else comes to depend on it.

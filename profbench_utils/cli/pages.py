@@ -6,25 +6,39 @@ from typing import Annotated
 from typer import Argument, Option
 
 from profbench_utils.cli.analysis import Generators, Judges, Seed, Source, Unscored
+from profbench_utils.cli.options import Columns, SheetName, column_map
 from profbench_utils.errors import InputError
+
+
+def _default_page(source: str) -> Path:
+    path = Path(source)
+    if path.is_file():  # a report.html here may be another file's
+        return Path(f"{path.name}.html")
+    return Path(path if path.is_dir() else "", "report.html")
 
 
 def report(
     source: Source,
-    out: Annotated[Path | None, Option(metavar="FILE", help="[report.html in the study's folder]")] = None,
+    out: Annotated[
+        Path | None, Option(metavar="FILE", help="[report.html in the study's folder, or FILE.html]")
+    ] = None,
     judges: Judges = None,
     generators: Generators = None,
     unscored: Unscored = "apart",
     seed: Seed = 0,
+    columns: Columns = None,
+    sheet: SheetName = None,
 ) -> None:
-    """Write one self-contained HTML page: findings, leaderboards, cost, coverage and provenance."""
+    """Write one self-contained HTML page: the answer, its reasons, leaderboards, cost and provenance."""
     from profbench_utils import api
     from profbench_utils.pages.report import report_page
+    from profbench_utils.readers.loading import load
 
-    out = out or Path(source if Path(source).is_dir() else "", "report.html")
+    out = out or _default_page(source)
     if out.suffix.lower() not in (".html", ".htm"):
         raise InputError(f"{out} should end in .html.")
-    page = report_page(api.score(source, judges, generators, unscored=unscored, seed=seed))
+    study = load(source, columns=column_map(columns), sheet=sheet)
+    page = report_page(api.score(study, judges, generators, unscored=unscored, seed=seed))
     out.parent.mkdir(parents=True, exist_ok=True)
     out.write_text(page, encoding="utf-8")
     print(out)

@@ -49,14 +49,14 @@ def latex(text: object) -> str:
     return "".join(_LATEX.get(char, char) for char in one_line(text))
 
 
-def _sides(table: pd.DataFrame) -> list[str]:
+def column_sides(table: pd.DataFrame) -> list[str]:
     """Numbers stand at the right of their column."""
     is_numeric = (all(_NUMERIC.fullmatch(str(cell)) for cell in column) for _, column in table.items())
     return ["right" if numeric else "left" for numeric in is_numeric]
 
 
 def _tabulated(table: pd.DataFrame, form: str) -> str:
-    sides = _sides(table) if len(table) else None
+    sides = column_sides(table) if len(table) else None
     return tabulate(table.to_numpy().tolist(), list(table.columns), form, colalign=sides, disable_numparse=True)
 
 
@@ -71,13 +71,13 @@ def plain_table(table: pd.DataFrame) -> str:
 def latex_table(table: pd.DataFrame) -> str:
     """With the rules of the booktabs package."""
     styler = table.style.hide().format(latex).format_index(latex, axis="columns")
-    return styler.to_latex(hrules=True, column_format="".join(side[0] for side in _sides(table)))
+    return styler.to_latex(hrules=True, column_format="".join(side[0] for side in column_sides(table)))
 
 
 def html_table(table: pd.DataFrame) -> str:
     from pandas.io.formats.style import Styler  # it brings in jinja2, which the commands do not need
 
-    sides = _sides(table)
+    sides = column_sides(table)
     looks = [
         {"selector": f".col{place}", "props": f"text-align: {side}; padding: 2px 8px"}
         for place, side in enumerate(sides)

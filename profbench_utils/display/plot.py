@@ -1,13 +1,12 @@
 """The figures that notebooks and the report share. Each is an Exhibit, with a `.figure` and its numbers in `.data`."""
 
-import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from profbench_utils.display import charts, text
+from profbench_utils.display import charts
+from profbench_utils.display.bias_map import bias_map as bias_map
 from profbench_utils.display.exhibit import Exhibit, origin
 from profbench_utils.display.style import styled
-from profbench_utils.display.tables import side_by_side
 from profbench_utils.errors import Missing
 from profbench_utils.stats.boards import pareto_frontier
 from profbench_utils.stats.records import overall
@@ -44,52 +43,6 @@ def judge_leaderboard(scores: Scores) -> Exhibit:
 def generator_leaderboard(scores: Scores) -> Exhibit:
     board = scores.leaderboard().rename(columns={"score": "value"})
     return _leaderboard(scores, board, "generator", "Score (%)", f"Graded by {scores.grader}.")
-
-
-@styled()
-def bias_map(scores: Scores) -> Exhibit:
-    import seaborn
-
-    order, biases = scores.checked_judges().index, scores.records[scores.records["metric"] == "bias"]
-    data = side_by_side(biases.sort_values("generator"), "judge", "generator").reindex(order)
-    values = biases.pivot(index="judge", columns="generator", values="value").reindex(order[:_MOST_ROWS])
-    cells = values.map(text.number)
-    caption = "The mean of verdict minus label. Red: the judge says Yes more often than the labels do."
-    if has_intervals := biases["low"].notna().any():
-        bounds = biases["low"].map(text.count) + " to " + biases["high"].map(text.count)
-        bounds = biases.assign(bounds=bounds.where(biases["low"].notna(), ""))
-        cells += "\n" + bounds.pivot(index="judge", columns="generator", values="bounds").reindex_like(cells).fillna("")
-        caption += " Below each figure is its 95 % interval over tasks."
-    if values.isna().any(axis=None):
-        caption += " A blank was not graded, or is withheld for unscored pairs."
-    if len(order) > _MOST_ROWS:
-        caption += f" The first {_MOST_ROWS} of {len(order)} judges are drawn."
-    width, height = charts.size(rows=len(values) * (2.2 if has_intervals else 1) + 5)
-    ax = Figure((width * max(1, values.shape[1] / 9), height)).subplots()
-    reach = max(5.0, np.abs(values.fillna(0).to_numpy()).max())
-    seaborn.heatmap(
-        values,
-        ax=ax,
-        vmin=-reach,
-        vmax=reach,
-        cmap="RdBu_r",
-        annot=cells,
-        fmt="",
-        annot_kws={"size": "small" if values.shape[1] < 6 else "x-small"},
-        linewidths=0.5,
-        xticklabels=charts.labels(values.columns, 24),
-        yticklabels=charts.labels(values.index),
-        cbar_kws={"label": "Bias (points)", "aspect": max(12, len(values))},
-    )
-    ax.set(xlabel="Generator", ylabel="Judge")
-    ax.grid(False)
-    ax.tick_params(axis="y", rotation=0)
-    if values.shape[1] > 3 or values.columns.str.len().max() > 16:
-        ax.tick_params(axis="x", rotation=35, rotation_mode="xtick")
-    data = data.rename_axis("judge").reset_index()
-    return Exhibit(
-        "bias_map", "Bias toward each generator", origin(scores), caption, data, figure=ax.get_figure(root=True)
-    )
 
 
 def costs(board: pd.DataFrame) -> tuple[pd.Series, str]:

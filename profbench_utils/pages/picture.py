@@ -8,11 +8,11 @@ from matplotlib import colormaps, colors
 
 from profbench_utils.display import text
 from profbench_utils.pages.pairs import OUTCOMES, names_in, narrowed
-from profbench_utils.stats.bias import bias
-from profbench_utils.stats.intervals import ALPHA, MAX_UNSCORED, withhold
+from profbench_utils.stats.bias import joint_bias
+from profbench_utils.stats.intervals import MAX_UNSCORED, withhold
 from profbench_utils.study.schema import ALL
 
-_KEYS = ["judge", "generator"]
+_KEYS = ["slice", "judge", "generator"]
 _MOST_CELLS = 1_500
 _BIAS = "Bias, in points: how much more often the judge says Yes than the labels do."
 _WITHHELD = f"{text.BLANK} is withheld, as over {100 * MAX_UNSCORED:g} % of its pairs are unscored."
@@ -53,7 +53,7 @@ class Picture:
 
 @dataclass(frozen=True)
 class _Scale:
-    colormap: str
+    colormap: colors.Colormap
     low: float
     high: float
 
@@ -62,7 +62,7 @@ class _Scale:
             return "#ffffff"
         palest, deepest = (0.2, 0.8) if self.low < 0 else (0, 0.55)  # black text stays legible on all of them
         share = (value - self.low) / (self.high - self.low)
-        return colors.to_hex(colormaps[self.colormap](palest + (deepest - palest) * share))
+        return colors.to_hex(self.colormap(palest + (deepest - palest) * share))
 
     def legend(self, left: str, right: str) -> str:
         steps = [self.low + (self.high - self.low) * step / 4 for step in range(5)]
@@ -72,33 +72,39 @@ class _Scale:
 
 def _bias_scale(values: pd.Series) -> tuple[_Scale, str]:
     reach = 10 * (1 + values.abs().fillna(0).max() // 10)
-    scale = _Scale("RdBu_r", -reach, reach)
+    scale = _Scale(colormaps["RdBu_r"], -reach, reach)
     return scale, scale.legend("Stricter than the labels", "More lenient")
 
 
-def _slices(rows: pd.DataFrame, cut: str) -> dict[str, pd.DataFrame]:
-    return {name: narrowed(rows, {cut: name}) for name in names_in(rows, cut)} if cut else {"": rows}
+def _sliced(rows: pd.DataFrame, cut: str) -> pd.DataFrame:
+    """With the `slice` of each row. A criterion with two types has a row in both."""
+    if not cut:
+        return rows.assign(slice="")
+    return pd.concat(
+        [narrowed(rows, {cut: name}).assign(slice=name) for name in names_in(rows, cut)], ignore_index=True
+    )
 
 
-def _counts(slices: dict[str, pd.DataFrame]) -> pd.DataFrame:
+def _counts(rows: pd.DataFrame) -> pd.DataFrame:
     """A row per cell, with its count of each outcome."""
-    counts = {name: rows.groupby([*_KEYS, "outcome"]).size() for name, rows in slices.items()}
-    wide = pd.concat(counts, names=["slice"]).unstack(fill_value=0)
-    wide = wide.reindex(columns=OUTCOMES, fill_value=0)
-    return wide.assign(pairs=wide.sum(axis=1))
+    counts = rows.groupby([*_KEYS, "outcome"]).size().unstack(fill_value=0).reindex(columns=OUTCOMES, fill_value=0)
+    return counts.assign(pairs=counts.sum(axis=1))
 
 
 def bias_picture(rows: pd.DataFrame, cut: str, judges: list[str]) -> Picture:
-    slices = _slices(rows, cut)
-    cells = _counts(slices)
-    # Bonferroni: with wider intervals, those of all cells hold at once.
-    found = {name: bias(own, ALPHA / len(cells)).set_index(_KEYS) for name, own in slices.items()}
-    cells = cells.join(pd.concat(found, names=["slice"]))
-    stars = ((cells["low"] > 0) | (cells["high"] < 0)).map({True: " *", False: ""})
+    rows = _sliced(rows, cut)
+    cells = _counts(rows)
+    # Each cell passes for a judge, so that one call estimates them all and allows for their number.
+    found = joint_bias(rows.assign(judge=rows.groupby(_KEYS).ngroup().astype("category")))
+    cells = cells.join(found.set_axis(cells.index[found["judge"].astype(int)]).drop(columns=["judge", "generator"]))
+    stars = cells["beyond_chance"].map({True: " *", False: ""})
     errors = cells["False Yes"].map(text.count) + " Y · " + cells["False No"].map(text.count) + " N"
     cells["label"] = cells["value"].map(text.number) + stars + "\n" + errors
     intervals = [text.interval(*ends) for ends in cells[["value", "low", "high"]].to_numpy()]
-    cells["hint"] = cells["pairs"].map(text.count) + " labelled pairs; bias " + intervals
+    cells["hint"] = (
+        cells["pairs"].map(text.count) + " labelled pairs; bias, with an interval that allows for all cells: "
+    )
+    cells["hint"] += intervals
     scale, key = _bias_scale(cells["value"])
     legend = (
         f"{key}{_BIAS} Under it, the false Yes (Y) and false No (N) verdicts. <b>* is beyond chance, allowing for "
@@ -109,13 +115,13 @@ def bias_picture(rows: pd.DataFrame, cut: str, judges: list[str]) -> Picture:
 
 
 def yes_picture(rows: pd.DataFrame, cut: str, judges: list[str]) -> Picture:
-    cells = _counts(_slices(rows, cut))
+    cells = _counts(_sliced(rows, cut))
     yes, scored = cells["Yes"] + cells["False Yes"], cells["pairs"] - cells["Unscored"]
     rates = (100 * yes / scored).to_frame("value").reindex(columns=["value", "low", "high"])
     cells["value"] = withhold(rates, cells["Unscored"] / cells["pairs"])["value"]
     cells["label"] = cells["value"].map(text.number) + "\n" + yes.map(text.count) + " of " + scored.map(text.count)
     cells["hint"] = cells["Unscored"].map(text.count) + " unscored"
-    scale = _Scale("Greens", 0, 100)
+    scale = _Scale(colormaps["Greens"], 0, 100)
     legend = (
         f"{scale.legend('Never Yes', 'Always Yes')}The share of Yes verdicts, in %. It is not a score: it ignores "
         "weights, and a Yes on a penalty counts too. <b>Any gap here could be chance;</b> "
@@ -125,7 +131,7 @@ def yes_picture(rows: pd.DataFrame, cut: str, judges: list[str]) -> Picture:
 
 
 def published_picture(biases: pd.DataFrame, judges: list[str]) -> Picture:
-    cells = biases.assign(slice="", label=biases["value"].map(text.number), hint="").set_index(["slice", *_KEYS])
+    cells = biases.assign(slice="", label=biases["value"].map(text.number), hint="").set_index(_KEYS)
     scale, key = _bias_scale(cells["value"])
     legend = f"{key}{_BIAS} <b>The paper prints no intervals, so any of these could be chance.</b>"
     legend += " Its verdicts were not released, so there are no pairs to list."
@@ -133,7 +139,7 @@ def published_picture(biases: pd.DataFrame, judges: list[str]) -> Picture:
 
 
 def _laid_out(cells: pd.DataFrame, cut: str, judges: list[str], scale: _Scale, legend: str) -> Picture:
-    slices, present, generators = (sorted(cells.index.unique(level)) for level in ["slice", *_KEYS])
+    slices, present, generators = (sorted(cells.index.unique(level)) for level in _KEYS)
     down = [{"judge": judge} for judge in judges if judge in present]
     across = [{"generator": generator} for generator in generators]
     obvious = []

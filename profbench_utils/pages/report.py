@@ -1,43 +1,39 @@
-"""One self-contained HTML page about a study."""
+"""What the HTML page about a study says, and in which order. Its conclusions all come from `findings`."""
 
-import html
+import math
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 
+import numpy as np
 import pandas as pd
 
-from profbench_utils.display import findings, markup, plot, tables, text
+from profbench_utils.api import score
+from profbench_utils.display import findings, plot, tables, text
+from profbench_utils.display.bias_map import ACROSS
 from profbench_utils.display.exhibit import Exhibit, origin
-from profbench_utils.errors import InputError, Missing
+from profbench_utils.errors import Missing, some
 from profbench_utils.notebook.folder import provenance
+from profbench_utils.pages import layout
 from profbench_utils.stats.boards import report_usage
 from profbench_utils.stats.results import Scores, require_verdicts
+from profbench_utils.study.schema import Study
 
-_PAGE = """<!doctype html>
-<html lang="en"><head><meta charset="utf-8"><meta name="viewport" content="width=device-width, initial-scale=1">
-<meta http-equiv="Content-Security-Policy" content="default-src 'none'; img-src data:; style-src 'unsafe-inline'">
-<title>{name}: rubric evaluation</title><link rel="icon" href="data:,">
-<style>
-body {{ font: 16px/1.5 system-ui, sans-serif; color: #1c1c1c; background: #fff; max-width: 70rem; margin: 2rem auto;
-       padding: 0 1rem; overflow-wrap: break-word }}
-h2 {{ border-bottom: 1px solid #ccc; margin-top: 2.5rem }}
-table {{ border-collapse: collapse; font-size: 14px; font-variant-numeric: tabular-nums }}
-td, th {{ padding: .3rem .6rem; border-bottom: 1px solid #e4e4e4; vertical-align: top }}
-td:first-child {{ min-width: 9rem }}
-small, .missing {{ color: #555 }}
-.exhibit {{ margin: 1.5rem 0 }}
-</style></head><body><h1>{name}</h1><p>{description}</p>{body}</body></html>
-"""
+Maker = Callable[[Scores], Exhibit]
 
 
 def coverage(scores: Scores) -> Exhibit:
     require_verdicts(scores.study, scores.table)
-    data = scores.table.groupby(["judge", "generator"]).agg(
+    data = scores.table.groupby(["generator", "judge"]).agg(
         tasks=("task_id", "nunique"), pairs=("pair", "size"), unscored=("unscored", "sum"), labelled=("human", "count")
     )
-    table = data.map(text.count).reset_index().rename(columns=str.capitalize)
+    count = scores.table["judge"].nunique()
+    alike = data.reset_index().astype({"judge": "str"}).groupby(["generator", *data.columns])["judge"]
+    judges = alike.agg(lambda names: f"all {count}" if len(names) == count > 1 else ", ".join(names))
+    table = text.readable(judges.reset_index(), {name: name.capitalize() for name in [*judges.index.names, "judge"]})
     rule = "counted as No" if scores.unscored == "no" else "never counted as No"
-    return Exhibit("coverage", "Coverage", origin(scores), f"Unscored pairs are {rule}.", data.reset_index(), table)
+    caption = f"The counts are for each judge named. Unscored pairs are {rule}."
+    return Exhibit("coverage", "Coverage", origin(scores), caption, data.reset_index(), table)
 
 
 def costs(scores: Scores) -> Exhibit:
@@ -48,8 +44,15 @@ def costs(scores: Scores) -> Exhibit:
         {"judge": judges, "generator": report_usage(scores.study.reports)[list(judges)]}, names=["role", "name"]
     )
     table = data[["cost_usd", "billed_usd"]].map(text.dollars).replace(text.BLANK, "unknown")
-    table = table.set_axis(["At list price", "Billed"], axis=1).rename_axis(["Role", "Name"]).reset_index()
+    table = table.set_axis(["At list price", "Billed"], axis=1).rename_axis(["Role", "Name"]).swaplevel().reset_index()
     return Exhibit("costs", "Cost", origin(scores), "List price has no cache discount.", data.reset_index(), table)
+
+
+def _grader_against_labels(scores: Scores) -> Exhibit:
+    """Every judge with every generator would run to dozens of sheets, and the bias map has the others."""
+    exhibit = tables.judge_against_labels(scores)
+    assert exhibit.table is not None
+    return replace(exhibit, table=exhibit.table[exhibit.table["Judge"] == scores.grader])
 
 
 def inputs(scores: Scores) -> Exhibit:
@@ -59,32 +62,74 @@ def inputs(scores: Scores) -> Exhibit:
     return Exhibit("inputs", "Inputs", origin(scores), f"Seed {scores.seed}; {versions}.", table, table)
 
 
-def report_page(scores: Scores) -> str:
-    """The page holds names and numbers, and no task, criterion or report text."""
-    study = scores.study
-    if study.published:
-        raise InputError("A report needs a study's own verdicts. For the paper, run `profbench figures paper`.")
-    sections: dict[str, list[Callable[[Scores], Exhibit]]] = {
-        "Findings": [findings.judges, findings.generators],
-        "Judges": [plot.judge_leaderboard, partial(tables.judges, brief=True), plot.bias_map, plot.judge_cost],
-        "Generators": [
+def _numbered_table(make: Callable[..., Exhibit], scores: Scores) -> Exhibit:
+    """Its number is the paper's, and would mean nothing on the page of another study."""
+    exhibit = make(scores, brief=True)
+    number, _, title = exhibit.title.partition(". ")
+    return replace(
+        exhibit, title=f"{title}: {number} of the paper" if scores.study.published else f"{title} in numbers"
+    )
+
+
+def _generators_table(scores: Scores) -> Exhibit:
+    exhibit = _numbered_table(tables.generators, scores)
+    if scores.study.published and not scores.generators["main"].all():
+        exhibit.caption += " The answer and the figures leave out the rows that repeat GPT-5 at other settings."
+    return exhibit
+
+
+def _bias_maps(scores: Scores) -> list[Maker]:
+    """As many as it takes for each to be legible on one sheet."""
+    names = sorted(scores.records.loc[scores.records["metric"] == "bias", "generator"].unique())
+    count = math.ceil(len(names) / ACROSS)
+    return [partial(plot.bias_map, generators=list(part)) for part in np.array_split(names, count)] if names else []
+
+
+def _names(source: Study | Scores) -> dict[str, set[str]]:
+    if isinstance(source, Study):
+        return {role: set(source.verdicts[role].unique()) for role in ["judge", "generator"]}
+    return {
+        "judge": {*source.judges.index, *source.table["judge"].unique()},
+        "generator": {*source.generators.index, *source.table["generator"].unique()},
+    }
+
+
+def _filters(scores: Scores) -> list[str]:
+    """A sentence for each kind of name that the study has more of than the page."""
+    whole, sentences = _names(score(scores.study) if scores.study.published else scores.study), []
+    for role, shown in _names(scores).items():
+        if left_out := sorted(whole[role] - shown):
+            sentences.append(f"It leaves out {len(left_out)} of {len(whole[role])} {role}s: {some(left_out, 8)}.")
+    return sentences
+
+
+def _sections(scores: Scores) -> dict[str, list[Maker]]:
+    answers: list[Maker] = [findings.generators, findings.judges]
+    return {
+        layout.ANSWER: answers if len(scores.generators) > 1 else answers[::-1],
+        layout.WHY: [],
+        "The generators": [
             plot.generator_leaderboard,
-            partial(tables.generators, brief=True),
-            tables.judge_against_labels,
+            _generators_table,
             plot.generator_cost,
         ],
-        "Cost and coverage": [costs, coverage],
-        "Protocol and provenance": [lambda _: tables.protocol(study), inputs],
+        "The judges": [
+            plot.judge_leaderboard,
+            partial(_numbered_table, tables.judges),
+            *_bias_maps(scores),
+            plot.judge_cost,
+        ],
+        "Details": [_grader_against_labels, costs, coverage, lambda _: tables.protocol(scores.study), inputs],
     }
-    body: list[str] = []
-    for title, makers in sections.items():
-        parts = []
+
+
+def report_page(scores: Scores) -> str:
+    """The page holds names and numbers, and no task, criterion or report text."""
+    page = layout.Page(scores.study.name, scores.study.info.get("description", ""), _filters(scores))
+    for title, makers in _sections(scores).items():
         for make in makers:
             try:
-                parts.append(make(scores)._repr_html_())
+                page.add(title, make(scores))
             except Missing as lack:
-                parts.append(f'<p class="missing">{markup.html_prose(str(lack))}</p>')
-        if new := [part for part in dict.fromkeys(parts) if part not in body]:
-            body += [f"<h2>{title}</h2>", *new]
-    description = html.escape(study.info.get("description", ""))
-    return _PAGE.format(name=html.escape(study.name), description=description, body="\n".join(body))
+                page.lacks.append(str(lack))
+    return page.html()

@@ -35,6 +35,12 @@ def bias(table: pd.DataFrame, alpha: float = ALPHA) -> pd.DataFrame:
     ).reset_index()
 
 
+def joint_bias(table: pd.DataFrame) -> pd.DataFrame:
+    """`bias` with Bonferroni's intervals, which hold for all rows at once, and whether each is `beyond_chance`."""
+    found = bias(table, ALPHA / table[table["labelled"]].groupby(["judge", "generator"]).ngroups)
+    return found.assign(beyond_chance=(found["low"] > 0) | (found["high"] < 0))
+
+
 def bias_index(table: pd.DataFrame) -> pd.DataFrame:
     """`bias_index` (largest bias minus smallest) and `overall` (Macro-F1 minus that) for each judge."""
     sums = _errors(table, ["judge", "generator", *TASK])

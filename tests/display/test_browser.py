@@ -1,23 +1,80 @@
+import io
+
+import pandas as pd
 import pytest
 from playwright.sync_api import expect
+from pypdf import PdfReader
 
 import profbench_utils as pb
 from profbench_utils.pages.report import report_page
-from tests.browser import chromium, explorer_in_lab
+from tests.browser import chromium, explorer_in_lab, pick_study
+from tests.display.test_report import crowded
 from tests.display.test_text import AWKWARD, awkward_study
+from tests.simulation import verdict_sheet
 
 pytestmark = pytest.mark.browser
 
 
-def test_the_explorer_follows_its_controls_in_jupyterlab(tmp_path):
-    rows = pb.score("example").labelled().query("domain == 'Finance MBA'")
+IN_VIEW = """mark => {
+    const [own, report] = [mark, mark.parentNode].map(part => part.getBoundingClientRect());
+    return report.top <= own.top && own.bottom <= report.bottom;
+}"""
+OVERFLOWING = """() => [...document.querySelectorAll("td, th, img, li, dd")]
+    .filter(part => part.getBoundingClientRect().right > innerWidth + 1 || part.scrollWidth > part.clientWidth + 1)
+    .map(part => part.outerHTML.slice(0, 200))"""
+A4_TEXT_WIDTH = 688  # 210 mm less the margins, in CSS pixels
+
+
+def test_from_the_explorers_picture_to_a_highlighted_passage_and_an_export(tmp_path):
+    sheet = verdict_sheet().assign(criterion="Gives the shelf life")
+    sheet["generator"] = sheet["generator"].cat.rename_categories(AWKWARD[:3])
+    filler = "Something else entirely.\n" * 200
+    pb.init(tmp_path / "studies" / "long", sheet.assign(response=f"{filler}Its shelf life is nine months.\n{filler}"))
+    rows = sheet[(sheet["judge"] == "j0001") & (sheet["domain"] == "d0002") & (sheet["generator"] == AWKWARD[0])]
+    yes, no = (rows["verdict"] & ~rows["human"]).sum(), (~rows["verdict"] & rows["human"]).sum()
+    expect.set_options(timeout=60_000)
     with explorer_in_lab(tmp_path) as page:
-        biases = page.locator("table.bias").inner_text()
-        page.get_by_label("Domain").select_option("Finance MBA")
-        wrong = (rows["verdict"] != rows["human"]).sum()
-        expect(page.locator("h3.count")).to_contain_text(f"{wrong:,} of {len(rows):,} verdicts", timeout=60_000)
-        expect(page.locator(".widget-html .pair")).to_contain_text("Task ex-fin-", timeout=60_000)
-        assert page.locator("table.bias").inner_text() != biases
+        pick_study(page, "studies/long")
+        expect(page.get_by_text("ex-chem-")).to_have_count(0)
+        page.get_by_label("Cut by").select_option("Domain")
+        cells = page.locator(".picture button")
+        expect(cells).to_have_count(9 * 4)
+        labels = cells.all_inner_texts()
+        cell = cells.nth(labels.index("j0001\nd0002") + labels.index(AWKWARD[0]))
+        expect(cell).to_contain_text(f"{yes} Y · {no} N")
+        cell.click()
+        page.get_by_role("button", name="False Yes").click()
+        expect(page.locator("h3.count")).to_contain_text(f"{AWKWARD[0]}: {yes} of {len(rows)} verdicts")
+        page.get_by_role("button", name="Next", exact=True).click()
+        expect(page.get_by_text(f"Pair 2 of {yes}")).to_be_visible()
+        passage = page.locator(".pb-explorer mark")
+        expect(passage).to_have_text("Its shelf life is nine months.")
+        page.wait_for_function("!document.querySelector('.pb-explorer .report').getAnimations().length")
+        assert passage.evaluate(IN_VIEW)
+        page.locator(".pb-explorer .report").evaluate("report => report.scrollTo(0, 0)")
+        assert not passage.evaluate(IN_VIEW)  # the reader can leave it
+        page.get_by_label("File", exact=True).fill("~/found.csv")
+        page.get_by_role("button", name="Export the list").click()
+        page.get_by_text(f"Wrote {yes} verdicts").wait_for()
+    assert pd.read_csv(tmp_path / "home" / "found.csv")["outcome"].tolist() == ["False Yes"] * yes
+
+
+def test_the_report_fits_a_phone_and_prints_whole_on_a4(tmp_path):
+    scores, file = pb.score(crowded(59, 15)), tmp_path / "report.html"
+    file.write_text(report_page(scores), encoding="utf-8")
+    with chromium() as page:
+        page.goto(file.as_uri())
+        for media, width in [("screen", 360), ("print", A4_TEXT_WIDTH)]:
+            page.emulate_media(media=media)
+            page.set_viewport_size({"width": width, "height": 800})
+            assert page.evaluate(OVERFLOWING) == []
+            assert page.evaluate("document.documentElement.scrollWidth") <= width
+        assert page.get_by_alt_text("Bias toward each generator").count() == 2
+        sheets = PdfReader(io.BytesIO(page.pdf(prefer_css_page_size=True))).pages
+    assert {(round(sheet.mediabox.width), round(sheet.mediabox.height)) for sheet in sheets} == {(595, 842)}
+    printed = "".join("".join(sheet.extract_text().split()) for sheet in sheets)
+    for row in pb.tables.judges(scores, brief=True).table.to_numpy():
+        assert "".join("".join(row).split()) in printed
 
 
 def test_the_report_is_self_contained_and_inert(tmp_path):

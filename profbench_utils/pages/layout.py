@@ -1,0 +1,85 @@
+"""Exhibits as one self-contained HTML page, which reads on a phone and prints on A4."""
+
+import base64
+import re
+from dataclasses import dataclass, field
+from html import escape
+from pathlib import Path
+
+import pandas as pd
+
+from profbench_utils.display.exhibit import Exhibit
+from profbench_utils.display.markup import column_sides, html_prose
+from profbench_utils.display.text import BLANK
+from profbench_utils.pages.terms import terms_in
+
+ANSWER, WHY = "The answer", "Why the top two scored differently"
+_PAGE = """<!doctype html>
+<html lang="en"><head><meta charset="utf-8"><meta name="viewport" content="width=device-width, initial-scale=1">
+<meta http-equiv="Content-Security-Policy" content="default-src 'none'; img-src data:; style-src 'unsafe-inline'">
+<title>{name}: rubric evaluation</title><link rel="icon" href="data:,">
+<style>{style}</style></head><body><h1>{name}</h1>{body}</body></html>
+"""
+
+
+@dataclass
+class Page:
+    """`filters` say what the page leaves out of the study, and `lacks` what the study itself cannot show."""
+
+    name: str
+    description: str
+    filters: list[str]
+    lacks: list[str] = field(default_factory=list)
+    sections: dict[str, str] = field(default_factory=dict)
+
+    def add(self, section: str, exhibit: Exhibit) -> None:
+        if exhibit.table is None or len(exhibit.table):
+            self.sections[section] = self.sections.get(section, "") + _exhibit(exhibit)
+
+    def html(self) -> str:
+        words = re.sub(r"<[^>]*>", " ", "".join(self.sections.values()))
+        terms = "".join(f"<dt>{term}</dt><dd>{meaning}</dd>" for term, meaning in terms_in(words).items())
+        opening = {title: self.sections[title] for title in (ANSWER, WHY) if title in self.sections}
+        sections = opening | {"The words on this page": f"<dl>{terms}</dl>"} | self.sections
+        if self.lacks:
+            sections["What this study cannot show"] = _list(list(dict.fromkeys(self.lacks)))
+        body = [f'<p class="about">{escape(self.description)}</p>']
+        if self.filters:
+            body.append(f'<p class="filtered"><b>This page is filtered.</b> {escape(" ".join(self.filters))}</p>')
+        for title, content in sections.items():
+            mark = ' id="answer"' if title == ANSWER else ""
+            body.append(f"<section{mark}><h2>{title}</h2>{content}</section>")
+        style = Path(__file__).with_name("report.css").read_text(encoding="utf-8")
+        return _PAGE.format(name=escape(self.name), style=style, body="\n".join(body))
+
+
+def _list(sentences: list[str]) -> str:
+    return f"<ul>{''.join(f'<li>{html_prose(sentence)}</li>' for sentence in sentences)}</ul>"
+
+
+def _exhibit(exhibit: Exhibit) -> str:
+    parts = [f"<h3>{escape(exhibit.title)}</h3>"]
+    if exhibit.sentences:
+        parts.append(_list(exhibit.sentences))
+    if exhibit.figure:
+        source = f"data:image/png;base64,{base64.b64encode(exhibit.png).decode()}"
+        width = round(100 * exhibit.figure.get_figwidth())
+        parts.append(f'<img alt="{escape(exhibit.title)}" width="{width}" src="{source}">')
+    if exhibit.table is not None:
+        parts.append(f'<div class="wide">{_table(exhibit.table)}</div>')
+    parts.append(f"<p><small>{html_prose(exhibit.note)}</small></p>")
+    return f'<div class="exhibit{" figure" if exhibit.figure else ""}">{"".join(parts)}</div>'
+
+
+def _table(table: pd.DataFrame) -> str:
+    """Each cell carries its heading, which a phone shows beside it."""
+    columns = list(zip(map(escape, table.columns), column_sides(table), strict=True))
+    head = "".join(f'<th class="{side}">{heading}</th>' for heading, side in columns)
+    rows = []
+    for row in table.astype("str").to_numpy():
+        cells = []
+        for (heading, side), cell in zip(columns, row, strict=True):
+            shown = escape(cell).replace("\xa0[", " [")  # an interval may go under its figure
+            cells.append(f'<td class="{side}{" blank" if cell == BLANK else ""}" data-heading="{heading}">{shown}</td>')
+        rows.append(f"<tr>{''.join(cells)}</tr>")
+    return f"<table><thead><tr>{head}</tr></thead><tbody>{''.join(rows)}</tbody></table>"

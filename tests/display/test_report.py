@@ -1,0 +1,58 @@
+import re
+
+import pandas as pd
+import pytest
+
+import profbench_utils as pb
+from profbench_utils.pages.report import report_page
+from tests.display.test_text import Page
+from tests.samples import VERDICTS, profbench, write
+from tests.simulation import verdict_sheet
+
+
+def crowded(judges, generators):
+    """With names as long as real ones."""
+    parts = [verdict_sheet(judges, 8, 4, seed).assign(part=seed, weight=1) for seed in range(generators // 3)]
+    sheet = pd.concat(parts).astype({"judge": "str", "generator": "str"})
+    sheet["generator"] = "vendor/a-model-" + sheet["generator"] + sheet.pop("part").astype("str")
+    return sheet.assign(judge="vendor/a-judge-with-thinking-" + sheet["judge"], cost_usd=0.01)
+
+
+def test_it_opens_with_the_findings_defines_its_terms_and_holds_no_text():
+    scores = pb.score(verdict_sheet().assign(prompt="SECRET task", criterion="SECRET point", response="SECRET report"))
+    source = report_page(scores)
+    opening = Page(source[: source.index("<dl>")]).text
+    assert all(sentence in opening for sentence in pb.findings.generators(scores).sentences)
+    assert {"Judge, verdict", "Macro-F1", "Bias-Index", "95 % interval"} <= set(re.findall("<dt>(.*?)</dt>", source))
+    assert not re.search(r"SECRET|Table \d|is filtered", Page(source).text)
+
+
+def test_it_says_when_it_is_filtered():
+    words = Page(report_page(pb.score(verdict_sheet(), ["j0001"], ["g0000", "g0002"]))).text
+    assert "This page is filtered. It leaves out 1 of 2 judges: j0000. It leaves out 1 of 3 generators: g0001." in words
+
+
+def test_the_paper_has_a_page():
+    words = Page(report_page(pb.score("paper", ["GPT-4.1", "o3 (low)"]))).text
+    assert "Table 2 of the paper" in words and "It leaves out 57 of 59 judges" in words
+    assert "Computed from" not in words and "generators: " not in words.partition("The answer")[0]
+
+
+def test_a_file_gets_a_page_of_its_own_and_can_have_its_own_headings(tmp_path):
+    write(tmp_path / "report.html", "mine")
+    write(tmp_path / "report.csv", VERDICTS.replace("task_id", "case"))
+    run = profbench("report", "report.csv", "--column", "task_id=case", cwd=tmp_path)
+    assert run.stdout.strip() == "report.csv.html", run.stderr
+    assert (tmp_path / "report.html").read_text() == "mine"
+    assert "The answer" in (tmp_path / "report.csv.html").read_text(encoding="utf-8")
+
+
+@pytest.mark.parametrize(("judges", "generators"), [(59, 3), (6, 9), (4, 18)])
+def test_the_bias_map_has_every_cell_and_no_two_overlap(judges, generators):
+    exhibit = pb.plot.bias_map(pb.score(crowded(judges, generators)))
+    assert exhibit.png
+    ax = exhibit.figure.axes[0]
+    boxes = [label.get_window_extent() for label in ax.texts]
+    assert len(boxes) == judges * generators and all(box.count_overlaps(boxes) == 1 for box in boxes)
+    shown = float(ax.texts[1].get_text().split()[0].strip("*").replace("−", "-"))
+    assert shown == pytest.approx(exhibit.data[ax.get_xticklabels()[1].get_text()][0], abs=0.5)
