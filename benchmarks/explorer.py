@@ -6,7 +6,6 @@ It needs the public studies draco and prisma: a network, or PROFBENCH_DATA.
 import statistics
 import sys
 import tempfile
-import time
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -18,16 +17,22 @@ from tests.browser import explorer_in_lab, pick_study
 
 STUDIES = ["draco", "prisma"]
 LAST_DRAWN = {"cut": ".picture button", "next": ".pb-pair"}
+# Playwright adds waits of its own, so the page keeps the time: from the user's event to the frame after the change.
+STOPWATCH = """part => {
+    let start;
+    window.seconds = null;
+    for (const type of ["click", "change"]) addEventListener(type, () => start ??= performance.now(), true);
+    const watch = () => part.isConnected ? requestAnimationFrame(watch) : seconds = (performance.now() - start) / 1000;
+    watch();
+}"""
 
 
 def seconds(page: Page, action: Callable[[], object], part: str) -> float:
     """Until `part` of the explorer is drawn anew."""
-    page.wait_for_timeout(300)
-    page.locator(f".pb-explorer {part}").first.evaluate("part => part.classList.add('seen')")
-    start = time.perf_counter()
+    page.wait_for_timeout(500)
+    page.locator(f".pb-explorer {part}").first.evaluate(STOPWATCH)
     action()
-    page.wait_for_function("!document.querySelector('.pb-explorer .seen')")
-    return time.perf_counter() - start
+    return page.wait_for_function("window.seconds").json_value()
 
 
 def measure(page: Page, study: str) -> None:

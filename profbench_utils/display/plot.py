@@ -5,10 +5,10 @@ from matplotlib.figure import Figure
 
 from profbench_utils.display import charts
 from profbench_utils.display.bias_map import bias_map as bias_map
-from profbench_utils.display.exhibit import Exhibit, origin
+from profbench_utils.display.exhibit import Exhibit, basis, origin
 from profbench_utils.display.style import styled
 from profbench_utils.errors import Missing
-from profbench_utils.stats.boards import pareto_frontier
+from profbench_utils.stats.generators import pareto_frontier
 from profbench_utils.stats.records import overall
 from profbench_utils.stats.results import Scores
 
@@ -42,7 +42,7 @@ def judge_leaderboard(scores: Scores) -> Exhibit:
 
 def generator_leaderboard(scores: Scores) -> Exhibit:
     board = scores.leaderboard().rename(columns={"score": "value"})
-    return _leaderboard(scores, board, "generator", "Score (%)", f"Graded by {scores.grader}.")
+    return _leaderboard(scores, board, "generator", "Score (%)", f"By {basis(board.iloc[0], scores.study)}.")
 
 
 def costs(board: pd.DataFrame) -> tuple[pd.Series, str]:
@@ -92,7 +92,7 @@ def _against_cost(scores: Scores, board: pd.DataFrame, role: str, label: str) ->
 def judge_cost(scores: Scores) -> Exhibit:
     board = scores.checked_judges()
     if "rank" in board:  # the others graded fewer pairs, and so cost less
-        board = board.dropna(subset="rank")
+        board = board[board["pairs"] == board["pairs"].max()]
     if board["overall"].notna().any():
         metric, label = "overall", "Macro-F1 − Bias-Index"
     else:

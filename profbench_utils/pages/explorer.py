@@ -17,7 +17,7 @@ from profbench_utils.display.spreadsheets import write_spreadsheet
 from profbench_utils.errors import InputError
 from profbench_utils.pages import pairs
 from profbench_utils.pages.picture import Cell, Picture, bias_picture, published_picture, yes_picture
-from profbench_utils.stats.results import Scores, require_verdicts
+from profbench_utils.stats.results import Scores
 from profbench_utils.study.schema import ALL
 
 PAGE = 10
@@ -144,7 +144,7 @@ class Explorer:
         try:
             self.scores = scores = scored()
             if not scores.study.published:
-                require_verdicts(scores.study, scores.table)
+                scores.require_verdicts()
         except (InputError, OSError) as error:
             self.about.value = markup.html_prose(str(error))
             return
@@ -161,10 +161,13 @@ class Explorer:
         self._lower.layout.display = "none" if scores.study.published else None
         self._body.layout.display = None
 
+    def _listable(self, rows: pd.DataFrame) -> pd.DataFrame:
+        """A picture of bias needs the unlabelled pairs too, to know what its labels missed. Its list does not."""
+        return rows[rows["labelled"]] if self.measure.value == _BIAS and not self.scores.study.published else rows
+
     def _change_measure(self) -> None:
-        is_bias, rows = self.measure.value == _BIAS, self._table
-        self._rows = rows[rows["labelled"]] if is_bias and "labelled" in rows else rows
-        names = {column: pairs.names_in(self._rows, column) if column in rows else [] for column in _FILTERS}
+        is_bias, rows = self.measure.value == _BIAS, self._listable(self._table)
+        names = {column: pairs.names_in(rows, column) if column in rows else [] for column in _FILTERS}
         with self._quietly():
             for column, control in self.filters.items():
                 labels = [f"{name:g}" if column == "weight" else name for name in names[column]]
@@ -177,15 +180,16 @@ class Explorer:
 
     def _draw(self) -> None:
         wanted = {column: control.value for column, control in self.filters.items() if control.value != ""}
-        self._pictured, cut = pairs.narrowed(self._rows, wanted), self.cut.value
-        judges = list(dict.fromkeys([*self.scores.judges.index, *self.scores.graders]))
+        rows, cut = pairs.narrowed(self._table, wanted), self.cut.value
+        self._pictured = self._listable(rows)
+        judges = list(dict.fromkeys([*self.scores.judges.index, *self.scores.graders.index]))
         chosen = {} if self.picture.index is None else self._picture.cells[self.picture.index].wanted
         if self._pictured.empty or (cut and not pairs.names_in(self._pictured, cut)):
             self._picture = _NOTHING
         elif self.scores.study.published:
-            self._picture = published_picture(self._pictured, judges)
+            self._picture = published_picture(rows, judges)
         else:
-            self._picture = (bias_picture if self.measure.value == _BIAS else yes_picture)(self._pictured, cut, judges)
+            self._picture = (bias_picture if self.measure.value == _BIAS else yes_picture)(rows, cut, judges)
         cells = self._picture.cells
         with self._quietly(), self.picture.hold_sync():
             self.picture.options = [(cell.label, place) for place, cell in enumerate(cells)]

@@ -9,13 +9,13 @@ from matplotlib import colormaps, colors
 from profbench_utils.display import text
 from profbench_utils.pages.pairs import OUTCOMES, names_in, narrowed
 from profbench_utils.stats.bias import joint_bias
-from profbench_utils.stats.intervals import MAX_UNSCORED, withhold
+from profbench_utils.stats.intervals import withhold
 from profbench_utils.study.schema import ALL
 
 _KEYS = ["slice", "judge", "generator"]
 _MOST_CELLS = 1_500
 _BIAS = "Bias, in points: how much more often the judge says Yes than the labels do."
-_WITHHELD = f"{text.BLANK} is withheld, as over {100 * MAX_UNSCORED:g} % of its pairs are unscored."
+_WITHHELD = f"{text.BLANK} is withheld: too many of its pairs are unscored, or of a kind that the labels missed."
 
 
 @dataclass(frozen=True)
@@ -93,10 +93,12 @@ def _counts(rows: pd.DataFrame) -> pd.DataFrame:
 
 def bias_picture(rows: pd.DataFrame, cut: str, judges: list[str]) -> Picture:
     rows = _sliced(rows, cut)
-    cells = _counts(rows)
+    cells, groups = _counts(rows[rows["labelled"]]), rows.groupby(_KEYS)
     # Each cell passes for a judge, so that one call estimates them all and allows for their number.
-    found = joint_bias(rows.assign(judge=rows.groupby(_KEYS).ngroup().astype("category")))
-    cells = cells.join(found.set_axis(cells.index[found["judge"].astype(int)]).drop(columns=["judge", "generator"]))
+    found = joint_bias(rows.assign(judge=groups.ngroup().astype("category")))
+    cells = cells.join(
+        found.set_axis(groups.size().index[found["judge"].astype(int)]).drop(columns=["judge", "generator"])
+    )
     stars = cells["beyond_chance"].map({True: " *", False: ""})
     errors = cells["False Yes"].map(text.count) + " Y · " + cells["False No"].map(text.count) + " N"
     cells["label"] = cells["value"].map(text.number) + stars + "\n" + errors
@@ -111,6 +113,8 @@ def bias_picture(rows: pd.DataFrame, cut: str, judges: list[str]) -> Picture:
         f"all {len(cells):,} cells; a bias with no star could be chance.</b> A bias is not favouritism: a judge "
         "that errs evenly also flatters the weaker generators."
     )
+    if (rows["label_weight"] != 1).any():
+        legend += " These labels were not a random draw, so the bias weights them. The counts are unweighted."
     return _laid_out(cells, cut, judges, scale, legend)
 
 

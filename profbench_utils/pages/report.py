@@ -15,15 +15,14 @@ from profbench_utils.display.exhibit import Exhibit, origin
 from profbench_utils.errors import Missing, some
 from profbench_utils.notebook.folder import provenance
 from profbench_utils.pages import layout
-from profbench_utils.stats.boards import report_usage
-from profbench_utils.stats.results import Scores, require_verdicts
-from profbench_utils.study.schema import Study
+from profbench_utils.stats.generators import report_usage
+from profbench_utils.stats.results import Scores
 
 Maker = Callable[[Scores], Exhibit]
 
 
 def coverage(scores: Scores) -> Exhibit:
-    require_verdicts(scores.study, scores.table)
+    scores.require_verdicts()
     data = scores.table.groupby(["generator", "judge"]).agg(
         tasks=("task_id", "nunique"), pairs=("pair", "size"), unscored=("unscored", "sum"), labelled=("human", "count")
     )
@@ -37,7 +36,7 @@ def coverage(scores: Scores) -> Exhibit:
 
 
 def costs(scores: Scores) -> Exhibit:
-    require_verdicts(scores.study, scores.table)
+    scores.require_verdicts()
     spent = scores.records[scores.records["metric"].isin(["cost_usd", "billed_usd"])]
     judges = spent.pivot(index="judge", columns="metric", values="value")
     data = pd.concat(
@@ -85,21 +84,17 @@ def _bias_maps(scores: Scores) -> list[Maker]:
     return [partial(plot.bias_map, generators=list(part)) for part in np.array_split(names, count)] if names else []
 
 
-def _names(source: Study | Scores) -> dict[str, set[str]]:
-    if isinstance(source, Study):
-        return {role: set(source.verdicts[role].unique()) for role in ["judge", "generator"]}
-    return {
-        "judge": {*source.judges.index, *source.table["judge"].unique()},
-        "generator": {*source.generators.index, *source.table["generator"].unique()},
-    }
-
-
 def _filters(scores: Scores) -> list[str]:
     """A sentence for each kind of name that the study has more of than the page."""
-    whole, sentences = _names(score(scores.study) if scores.study.published else scores.study), []
-    for role, shown in _names(scores).items():
-        if left_out := sorted(whole[role] - shown):
-            sentences.append(f"It leaves out {len(left_out)} of {len(whole[role])} {role}s: {some(left_out, 8)}.")
+    study, sentences = scores.study, []
+    if study.published:
+        shown, whole = ([own.judges.index, own.generators.index] for own in (scores, score(study)))
+    else:
+        shown = [scores.table["judge"].unique(), scores.pairs["generator"].unique()]
+        whole = [study.verdicts["judge"].unique(), study.reports["generator"].unique()]
+    for role, kept, known in zip(["judges", "generators"], shown, whole, strict=True):
+        if left_out := sorted(set(known) - set(kept)):
+            sentences.append(f"It leaves out {len(left_out)} of {len(known)} {role}: {some(left_out, 8)}.")
     return sentences
 
 
@@ -107,7 +102,7 @@ def _sections(scores: Scores) -> dict[str, list[Maker]]:
     answers: list[Maker] = [findings.generators, findings.judges]
     return {
         layout.ANSWER: answers if len(scores.generators) > 1 else answers[::-1],
-        layout.WHY: [],
+        layout.WHY: [] if scores.study.published else [findings.why],
         "The generators": [
             plot.generator_leaderboard,
             _generators_table,

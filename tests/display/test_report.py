@@ -22,7 +22,10 @@ def test_it_opens_with_the_findings_defines_its_terms_and_holds_no_text():
     scores = pb.score(verdict_sheet().assign(prompt="SECRET task", criterion="SECRET point", response="SECRET report"))
     source = report_page(scores)
     opening = Page(source[: source.index("<dl>")]).text
-    assert all(sentence in opening for sentence in pb.findings.generators(scores).sentences)
+    places = [
+        opening.index(line) for say in (pb.findings.generators, pb.findings.why) for line in say(scores).sentences
+    ]
+    assert places == sorted(places)
     assert {"Judge, verdict", "Macro-F1", "Bias-Index", "95 % interval"} <= set(re.findall("<dt>(.*?)</dt>", source))
     assert not re.search(r"SECRET|Table \d|is filtered", Page(source).text)
 
