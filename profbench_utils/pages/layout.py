@@ -14,6 +14,8 @@ from profbench_utils.display.text import BLANK
 from profbench_utils.pages.terms import terms_in
 
 ANSWER, WHY = "The answer", "Why the top two scored differently"
+_ROWS_A_SHEET = 25
+_LONG_WORD = re.compile(r"\S{16}")  # such a name may break anywhere; a number never does
 _PAGE = """<!doctype html>
 <html lang="en"><head><meta charset="utf-8"><meta name="viewport" content="width=device-width, initial-scale=1">
 <meta http-equiv="Content-Security-Policy" content="default-src 'none'; img-src data:; style-src 'unsafe-inline'">
@@ -40,10 +42,12 @@ class Page:
         words = re.sub(r"<[^>]*>", " ", "".join(self.sections.values()))
         terms = "".join(f"<dt>{term}</dt><dd>{meaning}</dd>" for term, meaning in terms_in(words).items())
         opening = {title: self.sections[title] for title in (ANSWER, WHY) if title in self.sections}
+        if self.description:
+            opening["The study"] = f"<p>{escape(self.description)}</p>"
         sections = opening | {"The words on this page": f"<dl>{terms}</dl>"} | self.sections
         if self.lacks:
             sections["What this study cannot show"] = _list(list(dict.fromkeys(self.lacks)))
-        body = [f'<p class="about">{escape(self.description)}</p>']
+        body = []
         if self.filters:
             body.append(f'<p class="filtered"><b>This page is filtered.</b> {escape(" ".join(self.filters))}</p>')
         for title, content in sections.items():
@@ -68,7 +72,8 @@ def _exhibit(exhibit: Exhibit) -> str:
     if exhibit.table is not None:
         parts.append(f'<div class="wide">{_table(exhibit.table)}</div>')
     parts.append(f"<p><small>{html_prose(exhibit.note)}</small></p>")
-    return f'<div class="exhibit{" figure" if exhibit.figure else ""}">{"".join(parts)}</div>'
+    is_short = exhibit.table is None or len(exhibit.table) <= _ROWS_A_SHEET
+    return f'<div class="exhibit{" short" if is_short else ""}">{"".join(parts)}</div>'
 
 
 def _table(table: pd.DataFrame) -> str:
@@ -80,6 +85,8 @@ def _table(table: pd.DataFrame) -> str:
         cells = []
         for (heading, side), cell in zip(columns, row, strict=True):
             shown = escape(cell).replace("\xa0[", " [")  # an interval may go under its figure
-            cells.append(f'<td class="{side}{" blank" if cell == BLANK else ""}" data-heading="{heading}">{shown}</td>')
+            kind = "blank" if cell == BLANK else "long" if _LONG_WORD.search(cell) else ""
+            cells.append(f'<td class="{side} {kind}" data-heading="{heading}">{shown}</td>')
         rows.append(f"<tr>{''.join(cells)}</tr>")
-    return f"<table><thead><tr>{head}</tr></thead><tbody>{''.join(rows)}</tbody></table>"
+    content = f"<thead><tr>{head}</tr></thead><tbody>{''.join(rows)}</tbody>"
+    return f'<table style="--columns:{len(columns)}">{content}</table>'

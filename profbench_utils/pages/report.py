@@ -42,6 +42,8 @@ def costs(scores: Scores) -> Exhibit:
     data = pd.concat(
         {"judge": judges, "generator": report_usage(scores.study.reports)[list(judges)]}, names=["role", "name"]
     )
+    if data.isna().all(axis=None):
+        raise Missing("No cost was recorded for any judge or generator.")
     table = data[["cost_usd", "billed_usd"]].map(text.dollars).replace(text.BLANK, "unknown")
     table = table.set_axis(["At list price", "Billed"], axis=1).rename_axis(["Role", "Name"]).swaplevel().reset_index()
     return Exhibit("costs", "Cost", origin(scores), "List price has no cache discount.", data.reset_index(), table)

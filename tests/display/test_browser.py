@@ -60,7 +60,7 @@ def test_from_the_explorers_picture_to_a_highlighted_passage_and_an_export(tmp_p
 
 
 def test_the_report_fits_a_phone_and_prints_whole_on_a4(tmp_path):
-    scores, file = pb.score(crowded(59, 15)), tmp_path / "report.html"
+    scores, file = pb.score(crowded(59, 15).assign(billed_usd=12.0)), tmp_path / "report.html"
     file.write_text(report_page(scores), encoding="utf-8")
     with chromium() as page:
         page.goto(file.as_uri())
