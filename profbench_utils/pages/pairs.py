@@ -9,7 +9,7 @@ import pandas as pd
 from profbench_utils.display import text
 from profbench_utils.display.exhibit import labeller
 from profbench_utils.pages.passage import best_passage
-from profbench_utils.study.schema import CRITERION, PAIR, REPORT, UNNAMED, Study, split_types
+from profbench_utils.study.schema import CRITERION, PAIR, REPORT, UNNAMED, Record, Study, split_types
 
 OUTCOMES = ("False Yes", "False No", "Yes", "No", "Unscored")
 # What the list can show, and the outcomes that each choice keeps.
@@ -86,7 +86,7 @@ def pair_page(study: Study, verdicts: pd.DataFrame, votes: pd.DataFrame) -> str:
     weight = f"weight {pair['weight']:g}" + (", a penalty: Yes loses points" if pair["weight"] < 0 else "")
     facts = [f"Task {pair['task_id']}", f"criterion {pair['criterion_id']}", pair["domain"], pair["criterion_type"]]
     facts += [weight, f"{pair['generator']}, sample {pair['sample']}"]
-    cards = [_label_card(study, pair, votes), *(_verdict_card(row) for _, row in verdicts.iterrows())]
+    cards = [_label_card(study, pair, votes), *(_verdict_card(row) for row in verdicts.to_dict("records"))]
     return (
         f'<div class="pb-pair tex2jax_ignore mathjax_ignore"><p class="criterion">{_text(criterion["criterion"])}</p>'
         f"<p><small>{html.escape(' · '.join(filter(None, facts)))}</small></p>"
@@ -113,8 +113,8 @@ def _label_card(study: Study, pair: pd.Series, votes: pd.DataFrame) -> str:
     return _card(f"The {labeller(study)} label", label, list(given))
 
 
-def _verdict_card(row: pd.Series) -> str:
-    reasons = list(row[["reply", "note"]].dropna())
+def _verdict_card(row: Record) -> str:
+    reasons = [row[column] for column in ["reply", "note"] if pd.notna(row[column])]
     if pd.notna(row["probability"]):
         reasons.append(f"Probability of Yes: {row['probability']:.2f}")
     return _card(row["judge"], row["outcome"], reasons)

@@ -41,7 +41,7 @@ class Picture:
         columns = "fit-content(22em)" + " minmax(5.5em, 11em)" * (self.width - 1)
         rules = [
             f"> div {{ grid-template-columns: {columns} }}",
-            f"button:nth-child({self.width}n + 1) {{ position: sticky; left: 0; text-align: left; min-width: 11em }}",
+            f"button:nth-child({self.width}n + 1) {{ position: sticky; left: 0; text-align: left; min-width: 12em }}",
             f"button:nth-child(-n + {self.width}) {{ position: sticky; top: 0 }}",
             f"button:nth-child({chosen + 1}) {{ outline: 2px solid var(--jp-ui-font-color0, #000) !important }}",
         ]
@@ -79,10 +79,10 @@ def _bias_scale(values: pd.Series) -> tuple[_Scale, str]:
 def _sliced(rows: pd.DataFrame, cut: str) -> pd.DataFrame:
     """With the `slice` of each row. A criterion with two types has a row in both."""
     if not cut:
-        return rows.assign(slice="")
-    return pd.concat(
-        [narrowed(rows, {cut: name}).assign(slice=name) for name in names_in(rows, cut)], ignore_index=True
-    )
+        return rows.assign(slice=pd.Series("", rows.index, "category"))
+    cells = pd.DataFrame({cut: rows[cut].unique()})
+    slices = [narrowed(cells, {cut: name}).assign(slice=name) for name in names_in(cells, cut)]
+    return rows.merge(pd.concat(slices).astype({"slice": "category"}))
 
 
 def _counts(rows: pd.DataFrame) -> pd.DataFrame:
