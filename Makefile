@@ -13,7 +13,7 @@ names = $(basename $(notdir $(1)))
 NOTEBOOKS := $(call names,$(shell grep -l '"parameters"' notebooks/*.ipynb))
 ON_STUDIES := $(filter-out $(call names,$(shell grep -l '"paper-only"' notebooks/*.ipynb)),$(NOTEBOOKS))
 PUBLIC := summhay ttcw iatrobench prisma draco
-CODE := $(wildcard profbench_utils/*.py $(addsuffix /*.py,$(addprefix profbench_utils/,study stats display notebook pages)))
+CODE := $(wildcard profbench_utils/*.py $(addsuffix /*.py,$(addprefix profbench_utils/,study readers stats display notebook pages)))
 STUDY ?= studies/profbench
 
 # A notebook writes its provenance file last, and nothing at all if it fails.
@@ -88,9 +88,10 @@ benchmarks: $(READY)
 $(LOCAL)/ready: pyproject.toml
 	$(PYTHON) -m venv $(LOCAL)
 	$(LOCAL)/bin/python -m pip install --quiet torch==2.13.0
-	$(LOCAL)/bin/python -m pip install --quiet --editable '.[local]' 'transformers[serving]' pytest
+	$(LOCAL)/bin/python -m pip install --quiet --editable '.[local]' 'transformers[serving]' gguf pytest
 	touch $@
 
+# llama.cpp's llama-server is tested too, if it is on the PATH.
 test-local: $(LOCAL)/ready
 	$(LOCAL)/bin/pytest --quiet -m torch tests/test_real_server.py tests/models/test_local*.py
 

@@ -1,6 +1,5 @@
 """Commands that print numbers."""
 
-from contextlib import suppress
 from math import isnan
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
@@ -77,9 +76,12 @@ def score(
 def _print_boards(scores: "Scores") -> None:
     from profbench_utils.display import findings, tables
 
-    with suppress(Missing):  # without labels there are still generators to score
+    if len(scores.judges):
         print(tables.judges(scores, brief=True), findings.judges(scores), sep="\n\n", end="\n\n")
-    print(tables.generators(scores, brief=True), findings.generators(scores), sep="\n\n")
+    try:
+        print(tables.generators(scores, brief=True), findings.generators(scores), sep="\n\n")
+    except Missing as lack:  # the judges may have graded only the labelled pairs
+        log.info(lack)
 
 
 def compare(

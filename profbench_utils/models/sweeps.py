@@ -1,7 +1,6 @@
 """Several runs under one cost limit: judges from the paper's roster, or a generator and then its judge."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from datetime import date
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -9,13 +8,14 @@ from typing import Any
 
 import pandas as pd
 
-from profbench_utils.client.options import Options
+from profbench_utils.client.options import REMOTE, Options, UnknownPrice
 from profbench_utils.client.summary import INTERRUPTED, Summary
 from profbench_utils.errors import InputError, log
-from profbench_utils.models.generating import generate, plan_samples
+from profbench_utils.models.generating import generate, plan_samples, with_planned_reports
 from profbench_utils.models.judging import describe_judge, gradable_pairs, run_judge
 from profbench_utils.models.verdicts import is_local
-from profbench_utils.study.schema import REPORT, Record, conform
+from profbench_utils.readers.loading import folder_of
+from profbench_utils.study.schema import Record, Study
 from profbench_utils.study.store import check_name, read_run, read_study
 
 PAPERS_JUDGE = "openai/gpt-oss-120b"
@@ -32,11 +32,12 @@ def roster(patterns: Sequence[str] = ("*",)) -> pd.DataFrame:
 
 
 def sweep(
-    study_path: Path | str,
+    study_path: Path | str | Study,
     models: Sequence[str] | str,
     *,
     effort: str | None = None,
     generators: Sequence[str] | None = None,
+    labelled: bool = False,
     template: Path | str | None = None,
     **options: Any,
 ) -> Summary:
@@ -45,43 +46,61 @@ def sweep(
     A judge that fails does not hold up the others, but an endpoint that refuses the key or cannot be reached is not
     tried again. Ctrl-C and the cost limit end the whole sweep.
     """
-    path, how = Path(study_path), Options(**options)
-    chosen: list[tuple[str, str | None]] = []
-    for pattern in [models] if isinstance(models, str) else models:
-        rows, is_wild = roster([pattern]), pattern == "all" or set(pattern) & set("*?[")
-        if how.base_url and not is_wild:  # another server may know the model without its vendor
-            rows = rows[(rows["name"] == pattern) | (rows["model"] == pattern)]
-        if rows.empty and is_wild:
-            raise InputError(f"No judge of the roster matches {pattern}. See `profbench sweep --list`.")
-        chosen += [(pattern, effort)] * rows.empty
-        for row in rows.itertuples():
-            if row.retires and row.retires <= date.today().isoformat() and not (how.base_url or how.endpoint):
-                log.warning(f"Skipping {row.name}: OpenAI announced its shutdown for {row.retires}.")
-            else:
-                vendor = "openai/" if how.endpoint == "openrouter" and "/" not in row.model else ""
-                chosen.append((vendor + row.model, effort or row.effort or None))
+    path, how = folder_of(study_path), Options(**options)
+    if how.is_offline:
+        raise InputError("A file of requests holds one judge's. Export and import each with `judge`.")
+    patterns = [models] if isinstance(models, str) else models
+    chosen = [judge for pattern in patterns for judge in _judges_named(pattern, effort, how)]
     if not chosen:
         raise InputError("There is no judge to run. See `profbench sweep --list`.")
-    pairs = gradable_pairs(read_study(path, verdicts=False), generators)
-    in_process = Options(dry_run=how.dry_run)
+    pairs = gradable_pairs(read_study(path, verdicts=False), generators, labelled)
+    if all(is_local(model) for model, _ in chosen):
+        how.warn_unused("by a local judge", *REMOTE, effort=effort, template=template)
     judges = dict(
-        describe_judge(model, in_process) if is_local(model) else describe_judge(model, how, level, template=template)
+        describe_judge(model, Options()) if is_local(model) else describe_judge(model, how, level, template=template)
         for model, level in chosen
     )
-    addresses = {name: _check_judge(path, name, settings, how) for name, settings in judges.items()}
-    parts: dict[str, Summary] = {}
+    addresses, unpriced = {}, []
     for name, settings in judges.items():
-        if not any(part.is_shut_out and addresses[other] == addresses[name] for other, part in parts.items()):
-            parts[name] = run_judge(path, pairs, name, settings, how)
-            if parts[name].stopped == INTERRUPTED or how.budget.is_exhausted:
+        try:
+            addresses[name] = _check_judge(path, name, settings, how)
+        except UnknownPrice:
+            unpriced.append(name)
+            if len(unpriced) == len(judges):
+                raise
+    parts: dict[str, Summary] = {}
+    for name, address in addresses.items():
+        if not any(part.is_shut_out and addresses[other] == address for other, part in parts.items()):
+            parts[name] = run_judge(path, pairs, name, judges[name], how, labelled)
+            if parts[name].stopped == INTERRUPTED or parts[name].uncached or how.budget.is_exhausted:
                 break
     summary = Summary.of("sweep", list(parts.values()))
-    summary.notes += [f"Not begun: {name}" for name in judges if name not in parts]
+    summary.notes += [f"Not begun: {name}" for name in addresses if name not in parts]
+    summary.notes += [f"Left out, since --max-cost needs a price: {name}. Run it with --price." for name in unpriced]
     return summary.unless_stopped()
 
 
+def _judges_named(pattern: str, effort: str | None, options: Options) -> list[tuple[str, str | None]]:
+    """The model and effort of each row of the roster that a pattern matches, or else of the model that it names."""
+    rows, is_wild = roster([pattern]), pattern == "all" or set(pattern) & set("*?[")
+    if options.base_url and not is_wild:  # another server may know the model without its vendor
+        rows = rows[(rows["name"] == pattern) | (rows["model"] == pattern)]
+    if rows.empty and is_wild:
+        raise InputError(f"No judge of the roster matches {pattern}. See `profbench sweep --list`.")
+    if rows.empty:
+        return [(pattern, effort)]
+    judges = []
+    for row in rows.itertuples():
+        if row.retires and row.retires <= date.today().isoformat() and not (options.base_url or options.endpoint):
+            log.warning(f"Skipping {row.name}: OpenAI announced its shutdown for {row.retires}.")
+        else:
+            vendor = "openai/" if options.endpoint == "openrouter" and "/" not in row.model else ""
+            judges.append((vendor + row.model, effort or row.effort or None))
+    return judges
+
+
 def evaluate(
-    study_path: Path | str,
+    study_path: Path | str | Study,
     model: str,
     judge: str | None = None,
     *,
@@ -97,7 +116,7 @@ def evaluate(
 
     `generation` holds the arguments of `generate`. The summary's `parts` are the generator's and the judge's.
     """
-    path = Path(study_path)
+    path = folder_of(study_path)
     how = Options(judge_base_url, judge_api_key_env, price=judge_price, max_cost=max_cost, dry_run=dry_run)
     name, settings = describe_judge(judge or PAPERS_JUDGE, how, judge_effort or (None if judge else "adaptive"))
     try:
@@ -108,16 +127,13 @@ def evaluate(
     study = read_study(path, verdicts=False)
     if dry_run:  # reports of a typical length stand in for those not yet written
         length = min(TYPICAL_REPORT, 4 * (generation.get("max_tokens") or TYPICAL_REPORT))
-        planned = [
-            {"task_id": task_id, "generator": written.name, "sample": sample, "response": task_id.ljust(length, "x")}
-            for task_id, count in plan_samples(study, generation.get("samples")).items()
-            for sample in range(count)
-        ]
-        reports = pd.concat([study.reports.dropna(subset="response"), conform("reports", planned)])
-        study = replace(study, reports=reports.drop_duplicates(REPORT), generators={written.name: {}})
+        study = with_planned_reports(study, written.name, plan_samples(study, generation.get("samples")), length)
     elif written.name not in study.generators:
         return written
     graded = run_judge(path, gradable_pairs(study, [written.name]), name, settings, how)
+    if dry_run and written.calls:
+        graded.worst_cost = None
+        graded.notes.append("The reports are not written yet, so their length is a guess and no upper bound is known.")
     return Summary.of(written.name, [written, graded]).unless_stopped()
 
 

@@ -181,6 +181,7 @@ class Study:
 
         A judge owes a verdict on every pair of each generator that it has begun to grade. `labelled` also marks
         pairs of a labelled report that have no row at all: a line lost from a file takes its label with it.
+        A judge that was run with `--labelled` owes only labelled pairs.
         The overall score is the mean over each `stratum` of the mean over its tasks.
         """
         if len(outdated := self.outdated_reports()):
@@ -195,7 +196,10 @@ class Study:
         given = self.verdicts.assign(pair=found)
         given = given[given["judge"].isin(judges) & given["generator"].isin(generators)]
         owed = given[["judge", "generator"]].drop_duplicates().astype({"judge": "category"})
-        owed = owed.merge(pairs[["generator"]].reset_index(names="pair"))[["judge", "pair"]]
+        limited = {judge: record.get("labelled_only", []) for judge, record in self.judges.items()}
+        owed["labelled_only"] = np.array([generator in limited[judge] for judge, generator in owed.to_numpy()], bool)
+        owed = owed.merge(pairs[["generator"]].reset_index(names="pair"))
+        owed = owed.loc[~owed["labelled_only"] | pairs["human"].notna().to_numpy()[owed["pair"]], ["judge", "pair"]]
         owed = owed.sort_values(["judge", "pair"], ignore_index=True)
         answers = _current(given, pairs, "verdicts")
         answers = answers.drop(columns=[*PAIR, "fingerprint"]).astype({"judge": owed["judge"].dtype})
