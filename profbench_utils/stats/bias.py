@@ -38,12 +38,18 @@ def _lacking(table: pd.DataFrame, sums: pd.DataFrame, keys: list[str]) -> pd.Ser
     return (totals["unscored"] / totals.sum(axis=1)).mask(blind, 1)
 
 
-def bias(table: pd.DataFrame) -> pd.DataFrame:
+def bias(table: pd.DataFrame, level: float = ALPHA) -> pd.DataFrame:
     """The mean of verdict minus label, for each judge and generator."""
     keys = ["judge", "generator"]
     sums = _errors(table, [*keys, *TASK])
-    estimates = estimate_by(sums, keys, ["error", "scored", "squares"], ratio, ratio_step, -100)
+    estimates = estimate_by(sums, keys, ["error", "scored", "squares"], ratio, ratio_step, -100, level)
     return withhold(estimates, _lacking(table, sums, keys)).reset_index()
+
+
+def joint_bias(table: pd.DataFrame) -> pd.DataFrame:
+    """`bias` with Bonferroni's intervals, which hold for all rows at once, and whether each is `beyond_chance`."""
+    found = bias(table, ALPHA / table[table["labelled"]].groupby(["judge", "generator"]).ngroups)
+    return found.assign(beyond_chance=(found["low"] > 0) | (found["high"] < 0))
 
 
 def bias_index(table: pd.DataFrame) -> pd.DataFrame:

@@ -42,10 +42,10 @@ class Estimate:
             return np.minimum(low, 0), np.maximum(high, 0)
         return low, high
 
-    def within(self, floor: float = 0) -> tuple[float, float, float]:
+    def within(self, floor: float = 0, level: float = ALPHA) -> tuple[float, float, float]:
         """The value and its bounds, for a figure that lies between `floor` and 100."""
         value = np.clip(self.value, floor, 100)
-        return value, np.maximum(value - self.margin(), floor), np.minimum(value + self.margin(), 100)
+        return value, np.maximum(value - self.margin(level), floor), np.minimum(value + self.margin(level), 100)
 
     def tested(self, parts: np.ndarray) -> "Estimate":
         """With p, given each task's part of the value: the larger of the t test's and the sign-flip test's."""
@@ -116,7 +116,13 @@ def mean_over_tasks(parts: ArrayLike, strata: ArrayLike, step: float = 0) -> Est
 
 
 def estimate_by(
-    sums: pd.DataFrame, keys: list[str], columns: list[str], statistic: Statistic, step: Statistic, floor: float = 0
+    sums: pd.DataFrame,
+    keys: list[str],
+    columns: list[str],
+    statistic: Statistic,
+    step: Statistic,
+    floor: float = 0,
+    level: float = ALPHA,
 ) -> pd.DataFrame:
     """`value`, `low` and `high` for each group of per-task sums, kept between `floor` and 100."""
     values, strata = sums[columns].to_numpy(float), pd.factorize(sums["stratum"])[0]
@@ -124,7 +130,7 @@ def estimate_by(
     for key, where in sums.groupby(keys).indices.items():
         where = where[values[where].any(axis=1)]
         estimate = jackknife(statistic, values[where], strata[where], step)
-        rows.append((*(key if len(keys) > 1 else [key]), *estimate.within(floor)))
+        rows.append((*(key if len(keys) > 1 else [key]), *estimate.within(floor, level)))
     return pd.DataFrame(rows, columns=[*keys, "value", "low", "high"]).set_index(keys).astype(float)
 
 
