@@ -1,0 +1,303 @@
+"""The notebooks that explain a leaderboard, on studies whose truth is planted and on the public ones."""
+
+import json
+import re
+
+import numpy as np
+import pandas as pd
+import pytest
+from openpyxl import load_workbook
+from sklearn.metrics import cohen_kappa_score
+
+import profbench_utils as pb
+from profbench_utils.study.schema import PAIR
+from profbench_utils.study.store import read_run, save_verdicts
+from tests.cells import run_cells, run_on
+from tests.simulation import verdict_sheet
+
+NOTEBOOKS = ["criteria", "judge_agreement", "comparison"]
+
+
+@pytest.fixture(autouse=True)
+def no_pictures(monkeypatch):
+    monkeypatch.setattr("profbench_utils.display.exhibit.Exhibit.image", lambda self, kind: b"")
+
+
+def grid(**levels) -> pd.DataFrame:
+    return pd.MultiIndex.from_product(levels.values(), names=list(levels)).to_frame(index=False)
+
+
+def numbered(prefix: str, count: int) -> list[str]:
+    return [f"{prefix}{number:02}" for number in range(count)]
+
+
+def readme(out) -> str:
+    return (out / "README.md").read_text(encoding="utf-8")
+
+
+def fill_in(file, where: dict, **values) -> None:
+    """Edit a worklist's rows, as in a spreadsheet program."""
+    book = load_workbook(file)
+    headings, *rows = book.active.rows
+    for row in rows:
+        cells = {heading.value: cell for heading, cell in zip(headings, row, strict=True)}
+        if all(cells[column].value == wanted for column, wanted in where.items()):
+            for column, value in values.items():
+                cells[column].value = value
+    book.save(file)
+
+
+def with_texts(rows: pd.DataFrame) -> pd.DataFrame:
+    return rows.assign(
+        prompt="PRIVATE prompt " + rows["task_id"],
+        criterion="=PRIVATE " + rows["criterion_id"] + " of " + rows["task_id"],
+        response="PRIVATE report by " + rows["generator"],
+        reply="PRIVATE reasons",
+    )
+
+
+def assert_gallery_holds_no_text(out) -> None:
+    files = [file for file in out.rglob("*.*") if file.suffix != ".xlsx"]
+    assert len(files) > 5 and not any(b"PRIVATE" in file.read_bytes() for file in files)
+
+
+def faulty_rubric() -> pd.DataFrame:
+    """Task `faulty` has a criterion for each finding, and task `sound` has none."""
+    names = ["fine", "easy", "impossible", "vague", "mislabelled"]
+    rows = grid(judge=list("wxyz"), task_id=["faulty", "sound"], criterion_id=names, generator=list("abc"))
+    planted = rows["criterion_id"].where(rows["task_id"] == "faulty")
+    rows["human"] = (rows["generator"] == "a").mask(planted == "easy", True).mask(planted == "impossible", False)
+    rows["verdict"] = rows["human"].mask(planted == "vague", rows["judge"] < "y")
+    rows["human"] |= (planted == "mislabelled") & (rows["generator"] == "b")
+    return with_texts(rows.assign(weight=2.5, criterion_type="Reasoning", domain="Law"))
+
+
+def test_each_planted_fault_is_found_and_nothing_else(tmp_path):
+    notebook = run_on("criteria", tmp_path, faulty_rubric())
+    items = notebook["items"]
+    assert items["finding"][items["finding"] != ""].to_dict() == {
+        "faulty / easy": "met by every report",
+        "faulty / impossible": "met by no report",
+        "faulty / vague": "judges split",
+        "faulty / mislabelled": "suspect label",
+    }
+    assert items["judges_differ"]["faulty / vague"] == pytest.approx(100 * 4 / 6)
+    assert items.loc["faulty / vague", ["false_yes", "false_no", "checked"]].tolist() == [4, 2, 12]
+    assert notebook["suspects"][PAIR].to_numpy().tolist() == [["faulty", "mislabelled", "b", 0]]
+    assert_gallery_holds_no_text(tmp_path / "out")
+
+
+def test_worklists_go_back_into_the_study(tmp_path):
+    folder, out = tmp_path / "study", tmp_path / "out"
+    before = pb.init(folder, faulty_rubric())
+    run_cells("criteria", out, study=str(folder))
+    labels, criteria = out / "worklist_labels.xlsx", out / "worklist_criteria.xlsx"
+    pd.testing.assert_frame_equal(pb.add(folder, criteria, replace=True).table(), before.table())
+
+    fill_in(labels, {"criterion_id": "mislabelled"}, human="No")
+    corrected = pb.add(folder, labels, replace=True).labelled_pairs()
+    changed = corrected[corrected["human"] != before.labelled_pairs()["human"]]
+    assert changed[[*PAIR, "human"]].to_numpy().tolist() == [["faulty", "mislabelled", "b", 0, False]]
+
+    fill_in(criteria, {"criterion_id": "vague"}, criterion="Names the court")
+    after = pb.add(folder, criteria, replace=True)
+    assert after.criteria.compare(before.criteria)["criterion", "self"].tolist() == ["Names the court"]
+    to_ask_again = after.table().query("verdict.isna()")
+    assert (len(to_ask_again), set(to_ask_again["criterion_id"])) == (12, {"vague"})
+
+    edited = [labels.read_bytes(), criteria.read_bytes()]
+    run_cells("criteria", out, study=str(folder))
+    assert [labels.read_bytes(), criteria.read_bytes()] == edited
+
+
+def test_an_unedited_worklist_sets_nothing_aside_where_texts_end_in_spaces(tmp_path):
+    rows = pd.concat([faulty_rubric(), faulty_rubric().query("task_id == 'faulty'").assign(task_id="spaced")])
+    rows["prompt"] = rows["prompt"].mask(rows["task_id"] == "spaced", "Advise. ")
+    rows.to_json(tmp_path / "rows.jsonl", orient="records", lines=True)
+    before = pb.init(tmp_path / "study", tmp_path / "rows.jsonl")
+    run_cells("criteria", tmp_path / "out", study=str(tmp_path / "study"))
+    after = pb.add(tmp_path / "study", tmp_path / "out" / "worklist_criteria.xlsx", replace=True)
+    pd.testing.assert_frame_equal(after.table(), before.table())
+
+
+def test_a_checklist_is_pooled_and_raters_split_without_any_judge(tmp_path):
+    rows = grid(task_id=list("tuv"), criterion_id=["clear", "vague"], generator=["g"], rater=["ann", "bo"])
+    rows["human"] = (rows["criterion_id"] == "clear") | (rows["rater"] == "ann")
+    rubric = rows[["task_id", "criterion_id"]].drop_duplicates().assign(prompt="p", criterion=rows["criterion_id"])
+    reports = grid(task_id=list("tuv"), generator=["g"], response=["r"])
+    pb.init(tmp_path / "study", rubric, reports, rows)
+    notebook = run_cells("criteria", tmp_path / "out", study=str(tmp_path / "study"))
+    assert notebook["items"]["finding"].to_dict() == {"clear": "met by every report", "vague": "raters split"}
+    assert notebook["relabel"]["was"].tolist() == ["Yes", "No"] * 3
+
+
+def test_an_unscored_pair_is_not_a_no(tmp_path):
+    rows = grid(task_id=["t"], criterion_id=["1", "2"], generator=list("abc"))
+    notebook = run_on("criteria", tmp_path, rows.assign(verdict=["Yes", "Yes", "", "No", "", ""]))
+    assert notebook["items"]["met_by"].tolist() == ["every report", "too few to say"]
+    assert "3 with neither a label nor a majority" in readme(tmp_path / "out")
+
+
+@pytest.mark.parametrize("name", NOTEBOOKS)
+def test_the_paper_gets_one_sentence(name, tmp_path):
+    run_cells(name, tmp_path, study="paper")
+    record = json.loads((tmp_path / "provenance" / f"{name}.json").read_bytes())
+    assert record["files"] == [] and len(record["markdown"]) == 1
+    assert "released neither verdicts nor samples" in record["markdown"][0]
+
+
+def test_order_under_a_fair_a_backward_and_a_patchy_judge(tmp_path):
+    generators = ["good", "twin", "weak"]
+    rows = grid(
+        judge=["fair", "backward", "patchy"], task_id=numbered("t", 12), criterion_id=range(4), generator=generators
+    )
+    rows["human"] = rows["criterion_id"] < rows["generator"].map({"good": 3, "twin": 3, "weak": 1})
+    rows["verdict"] = (rows["human"] ^ (rows["judge"] == "backward")).astype("boolean")
+    rows.loc[rows.eval("judge == 'patchy' and generator == 'weak' and criterion_id > 0"), "verdict"] = None
+    notebook = run_on("judge_agreement", tmp_path, rows)
+    ranks = notebook["ranks"].set_index(["grader", "generator"])
+    ranges = {grader: own[["highest", "lowest"]].to_numpy().tolist() for grader, own in ranks.groupby("grader")}
+    assert ranges["(the labels)"] == ranges["fair"] == [[1, 2], [1, 2], [3, 3]]
+    assert ranges["backward"] == [[2, 3], [2, 3], [1, 1]]
+    assert ranges["patchy"] == [[1, 3]] * 3 and np.isnan(ranks["score"]["patchy", "weak"])
+    assert ranks["score"]["fair"].tolist() == pytest.approx([75, 75, 25])
+    conflicts = notebook["orders"][["confirmed", "by_the_labels"]]
+    assert conflicts.loc[["fair", "backward", "patchy"]].to_numpy().tolist() == [[2, 0], [0, 2], [0, 0]]
+
+
+def test_kappa_is_scikit_learns_on_the_pairs_that_both_scored(tmp_path):
+    rows = verdict_sheet(2, 12)
+    rows.loc[:9, "verdict"] = None
+    notebook = run_on("judge_agreement", tmp_path, rows, reruns=["j0000", "j0001"])
+    one, other = (own.iloc[10:].astype({"verdict": bool, "human": bool}) for _, own in rows.groupby("judge"))
+    assert notebook["kappa"].loc["j0000", ["j0001", "(the labels)"]].tolist() == pytest.approx(
+        [cohen_kappa_score(one["verdict"], other["verdict"]), cohen_kappa_score(one["verdict"], one["human"])]
+    )
+    again = notebook["again"].iloc[0]
+    assert (again["pairs"], again["lone"]) == (len(one), 10)
+    assert again["changed"] == pytest.approx(100 * (one["verdict"].to_numpy() != other["verdict"].to_numpy()).mean())
+    assert again["low"] < again["changed"] < again["high"]
+    assert all(found == set() for found in notebook["ahead"].values())  # its generators are interchangeable
+
+
+def test_kappa_allows_for_labels_on_suspect_pairs(tmp_path):
+    rng = np.random.default_rng(0)
+    rows = grid(task_id=numbered("t", 40), criterion_id=range(100), generator=["g"])
+    truth = rng.random(len(rows)) < 0.2
+    rows["verdict"] = truth | (rng.random(len(rows)) < 0.2)
+    rows["human"] = pd.Series(truth, dtype="boolean").where(rows["verdict"] | (rng.random(len(rows)) < 0.05))
+    kappa = run_on("judge_agreement", tmp_path, rows)["kappa"].loc["judge", "(the labels)"]
+    assert kappa == pytest.approx(cohen_kappa_score(truth, rows["verdict"]), abs=0.05)
+
+
+def test_second_runs_are_known_by_their_settings(tmp_path):
+    folder = tmp_path / "study"
+    pb.init(folder, faulty_rubric())
+    verdicts = read_run(folder, "judge", "w")[1]
+    records = {name: {"settings": {"model": "m", "effort": "low"}} for name in ["once", "twice"]}
+    records["harder"] = {"settings": {"model": "m", "effort": "high"}}
+    records["brought"] = records["once"] | {"imported": "elsewhere"}
+    for name, record in records.items():
+        save_verdicts(folder, name, record, verdicts)
+    again = run_cells("judge_agreement", tmp_path / "out", study=str(folder))["again"]
+    assert again[["first", "second", "changed"]].to_numpy().tolist() == [["once", "twice", 0]]
+    assert again["high"].item() > 0
+    assert_gallery_holds_no_text(tmp_path / "out")
+
+
+def two_writers() -> pd.DataFrame:
+    """Both meet `base`. In Law's 8 tasks a has the `facts`; in Tax's 4, b has the `tone` and a makes a `slip`."""
+    rows = grid(task_id=numbered("t", 12), criterion_id=["base", "facts", "tone", "slip"], generator=["a", "b"])
+    rows["domain"] = np.where(rows["task_id"] < "t08", "Law", "Tax")
+    rows["weight"] = rows["criterion_id"].map({"base": 3, "facts": 6, "tone": 1, "slip": -2})
+    types = {"base": "Facts", "facts": "Facts", "tone": "Style", "slip": "Facts; Style"}
+    met = ["Law facts a", "Tax tone b", "Tax slip a"]
+    cell = rows["domain"] + " " + rows["criterion_id"] + " " + rows["generator"]
+    return rows.assign(
+        criterion_type=rows["criterion_id"].map(types), verdict=cell.isin(met) | cell.str.contains("base")
+    )
+
+
+@pytest.mark.parametrize(("average", "law", "tax"), [("domains", 1 / 2, 1 / 2), ("tasks", 2 / 3, 1 / 3)])
+def test_parts_and_flips_by_hand(tmp_path, average, law, tax):
+    pb.init(tmp_path / "study", with_texts(two_writers()), average=average)
+    notebook = run_cells("comparison", tmp_path / "out", study=str(tmp_path / "study"), shown=1)
+    parts = notebook["parts"]
+    assert parts["points"]["domain"].to_dict() == pytest.approx({"Law": 60 * law, "Tax": -30 * tax})
+    by_type = {"Facts": 60 * law - 10 * tax, "Style": -20 * tax}
+    assert parts["points"]["criterion_type"].to_dict() == pytest.approx(by_type)
+    assert notebook["tasks"]["gap"].tolist() == pytest.approx([60] * 8 + [-30] * 4)
+    assert parts["low"]["domain", "Law"] > 0
+    assert parts["high"]["domain", "Tax"] >= 0  # four tasks prove nothing
+    assert notebook["flips"]["criterion_id"].tolist() == ["facts", "slip"]
+    assert "8 go to a and 8 to b" in readme(tmp_path / "out")
+    assert_gallery_holds_no_text(tmp_path / "out")
+
+
+def test_the_named_generator_stays_the_subject(tmp_path):
+    notebook = run_on("comparison", tmp_path, two_writers(), first="b")
+    assert (notebook["second"], notebook["found"]["difference"]) == ("a", pytest.approx(-15))
+    with pytest.raises(pb.InputError, match="nobody"):
+        run_on("comparison", tmp_path, two_writers(), second="nobody")
+
+
+def test_cut_off_and_empty_reports(tmp_path):
+    rows = grid(task_id=numbered("t", 16), criterion_id=range(10), generator=["a", "b"])
+    status = dict.fromkeys(numbered("t", 8), "cut_off") | {"t00": "empty"}
+    rows["status"] = rows["task_id"].map(status).where(rows["generator"] == "b").fillna("ok")
+    rows["verdict"] = rows["criterion_id"] < rows["status"].map({"ok": 8, "cut_off": 5, "empty": 0})
+    study = pb.load(rows.drop(columns="status"))
+    study.reports["status"] = study.reports[["task_id", "generator"]].merge(rows.query("criterion_id == 0"))["status"]
+    pb.init(tmp_path / "study", study)
+    costs = run_cells("comparison", tmp_path / "out", study=str(tmp_path / "study"))["costs"].loc["whole"]
+    assert costs["tasks"].to_dict() == {"whole": 8, "cut off": 7, "empty": 1}
+    assert costs["points"].tolist() == pytest.approx([0, 7 * 30 / 16, 80 / 16])
+    assert 0 < costs["low"]["cut off"] < costs["shift"]["cut off"] == pytest.approx(30)
+    assert np.isnan(costs["shift"]["empty"])
+    items = run_cells("criteria", tmp_path / "out", study=str(tmp_path / "study"))["items"]
+    assert items["met_by"]["t00 / 0"] == "too few to say"  # the empty report does not count against it
+
+
+def test_parts_of_a_corrected_gap(tmp_path):
+    rows = verdict_sheet(1, 24, 10)
+    rows["human"] = rows["human"].where(np.random.default_rng(0).random(len(rows)) < 0.5)
+    notebook = run_on("comparison", tmp_path, rows)
+    assert notebook["found"]["basis"] == "corrected"
+    assert notebook["parts"]["points"]["domain"].sum() == pytest.approx(notebook["found"]["difference"])
+    assert run_on("judge_agreement", tmp_path, rows)["by_labels"].basis == "corrected"
+
+
+@pytest.mark.public
+def test_prisma(tmp_path):
+    notebook = run_cells("criteria", tmp_path, study="prisma")
+    assert (notebook["unanimous"], round(100 * notebook["held"])) == (16, 47)
+    assert notebook["items"]["errors"].idxmax() == "abstract_item_6"
+
+
+@pytest.mark.public
+def test_draco_criteria(tmp_path):
+    before = pb.init(tmp_path / "draco", "draco")
+    notebook = run_cells("criteria", tmp_path / "out", study=str(tmp_path / "draco"))
+    assert notebook["totals"][["no report", "every report"]].tolist() == [991, 1470]
+    after = pb.add(tmp_path / "draco", tmp_path / "out" / "worklist_criteria.xlsx", replace=True)
+    pd.testing.assert_frame_equal(after.table(), before.table())
+
+
+@pytest.mark.public
+def test_draco_gaps(tmp_path):
+    notebook = run_cells("comparison", tmp_path, study="draco", second="fusion_frontier_gemma4")
+    assert (notebook["first"], round(notebook["found"]["difference"], 2)) == ("fusion_frontier_minimaxm3", 17.59)
+    by_type = notebook["parts"]["points"]["criterion_type"].round(2).rename(lambda name: name.split()[0])
+    assert by_type.to_dict() == {"Factual": 9.60, "Breadth": 4.61, "Citation": 2.69, "Presentation": 0.69}
+    assert (len(notebook["to_first"]), len(notebook["to_second"])) == (728, 62)
+
+    counts = run_cells("comparison", tmp_path, study="draco")["counts"]
+    assert counts["fusion_sota5_glmfuser"].to_dict() == {"whole": 57, "cut off": 42, "empty": 1}
+
+
+@pytest.mark.public
+@pytest.mark.parametrize("study", ["prisma", "draco", "summhay", "ttcw", "iatrobench"])
+def test_every_public_study(study, tmp_path):
+    for name in NOTEBOOKS:
+        run_cells(name, tmp_path, study=study)
+    assert "criteria_met.png" in readme(tmp_path) and not re.search(r"\bnan\b|<NA>", readme(tmp_path))
