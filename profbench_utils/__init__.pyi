@@ -11,8 +11,11 @@ from .display import plot as plot
 from .display import tables as tables
 from .errors import InputError as InputError
 from .errors import Missing as Missing
+from .errors import RunStopped as RunStopped
 from .models import evaluate as evaluate
 from .models import generate as generate
+from .models import grade as grade
+from .models import grade_async as grade_async
 from .models import judge as judge
 from .models import sweep as sweep
 from .notebook.gallery import Gallery as Gallery

@@ -40,3 +40,8 @@ def test_commands(page, tmp_path):
 def test_links_lead_somewhere(page):
     targets = re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text(encoding="utf-8"))
     assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+def test_the_api_page_lists_every_public_name():
+    page = (ROOT / "docs" / "code.md").read_text(encoding="utf-8")
+    assert [name for name in pb.__all__ if not re.search(rf"`(pb\.)?{name}`", page)] == []

@@ -17,7 +17,7 @@ BaseUrl = Annotated[str | None, Option(metavar="URL", help="Any OpenAI-compatibl
 KeyEnv = Annotated[str | None, Option(metavar="VAR", help="The environment variable that holds the key.")]
 Endpoint = Annotated[
     str | None,
-    Option(help="The kind of server: openai, openrouter, gemini, anthropic, vllm, sglang, llamacpp, ollama."),
+    Option(help="The kind of server: openai, openrouter, gemini, anthropic, azure, vllm, sglang, llamacpp, ollama."),
 ]
 Provider = Annotated[str | None, Option(help="The one OpenRouter host to use.")]
 Effort = Annotated[
@@ -25,6 +25,7 @@ Effort = Annotated[
 ]
 Name = Annotated[str | None, Option(help="The name to keep results under [the model and its settings].")]
 Generators = Annotated[list[str] | None, Option("--generator", help="Grade only this generator. Can be repeated.")]
+Labelled = Annotated[bool, Option("--labelled", help="Grade only the pairs that have a label, to choose a judge.")]
 Template = Annotated[
     str | None, Option(help="yes-no, true-false, 1-0, or a file with {response}, {criterion} and perhaps {prompt}.")
 ]
@@ -36,6 +37,11 @@ Samples = Annotated[
 Context = Annotated[str, Option(metavar="none|documents|search", help="What the model gets beside the prompt.")]
 Verbosity = Annotated[str | None, Option(help="low, medium or high.")]
 Concurrency = Annotated[int | None, Option(metavar="N", help="Calls in flight [adapts to the endpoint].")]
+Rpm = Annotated[float | None, Option(metavar="N", help="Your limit in requests a minute [found by trying].")]
+Tpm = Annotated[float | None, Option(metavar="N", help="Your limit in tokens a minute [found by trying].")]
+ExtraBody = Annotated[
+    str | None, Option(metavar="JSON", help="More fields for each request, for the server's own options.")
+]
 Timeout = Annotated[
     float | None, Option(metavar="SECONDS", help="For one call [300, plus 1 for every 20 output tokens].")
 ]
@@ -55,6 +61,7 @@ def judge(
     effort: Effort = None,
     name: Name = None,
     generators: Generators = None,
+    labelled: Labelled = False,
     template: Template = None,
     max_tokens: MaxTokens = None,
     temperature: Temperature = None,
@@ -62,7 +69,10 @@ def judge(
     api_key_env: KeyEnv = None,
     endpoint: Endpoint = None,
     provider: Provider = None,
+    extra_body: ExtraBody = None,
     concurrency: Concurrency = None,
+    rpm: Rpm = None,
+    tpm: Tpm = None,
     timeout: Timeout = None,
     price: Price = None,
     max_cost: MaxCost = None,
@@ -90,7 +100,10 @@ def generate(
     api_key_env: KeyEnv = None,
     endpoint: Endpoint = None,
     provider: Provider = None,
+    extra_body: ExtraBody = None,
     concurrency: Concurrency = None,
+    rpm: Rpm = None,
+    tpm: Tpm = None,
     timeout: Timeout = None,
     price: Price = None,
     max_cost: MaxCost = None,
@@ -113,12 +126,16 @@ def sweep(
     show: Annotated[bool, Option("--list", help="Show the roster, or the part that matches, and run nothing.")] = False,
     effort: Effort = None,
     generators: Generators = None,
+    labelled: Labelled = False,
     template: Template = None,
     base_url: BaseUrl = None,
     api_key_env: KeyEnv = None,
     endpoint: Endpoint = None,
     provider: Provider = None,
+    extra_body: ExtraBody = None,
     concurrency: Concurrency = None,
+    rpm: Rpm = None,
+    tpm: Tpm = None,
     timeout: Timeout = None,
     price: Price = None,
     max_cost: MaxCost = None,
@@ -131,7 +148,10 @@ def sweep(
     if show:
         from profbench_utils.models import roster
 
-        print(roster(models or ["*"])[["name", "retires", "paper_model"]].to_string(index=False))
+        patterns = models or []
+        if study_path and not study_path.is_dir():  # the list needs no study, so the first word is a pattern too
+            patterns = [study_path.as_posix(), *patterns]
+        print(roster(patterns or ["*"])[["name", "retires", "paper_model"]].to_string(index=False))
     elif study_path and models:
         _run("sweep", **arguments)
     else:
@@ -157,7 +177,10 @@ def evaluate(
     api_key_env: KeyEnv = None,
     endpoint: Endpoint = None,
     provider: Provider = None,
+    extra_body: ExtraBody = None,
     concurrency: Concurrency = None,
+    rpm: Rpm = None,
+    tpm: Tpm = None,
     timeout: Timeout = None,
     price: Price = None,
     max_cost: MaxCost = None,
@@ -171,8 +194,13 @@ def _run(function: str, **arguments: object) -> None:
     """Each command's options are the arguments of the function of the same name."""
     gc.set_threshold(100_000)  # by default a fifth of a quick run goes on scanning the libraries' objects
     from profbench_utils import models
+    from profbench_utils.client import signals
 
-    summary: Summary = getattr(models, function)(**arguments)
+    try:
+        with signals.caught():
+            summary: Summary = getattr(models, function)(**arguments)
+    except KeyboardInterrupt:  # before the calls or after them
+        raise RunStopped("Interrupted. Run it again to go on.") from None
     print(summary)
     gc.freeze()  # spares another such scan on exit
     if summary.unscored:

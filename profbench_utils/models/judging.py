@@ -8,11 +8,22 @@ from typing import Any
 
 import pandas as pd
 
-from profbench_utils.client.options import Options
+from profbench_utils.client.options import REMOTE, Options
 from profbench_utils.client.protocol import EFFORTS
 from profbench_utils.client.summary import Summary
 from profbench_utils.errors import InputError, log, some
-from profbench_utils.models.verdicts import IDENTITY, NO_VERDICT, TEMPLATES, Graded, grade, held_rows, is_local
+from profbench_utils.models.names import claimed
+from profbench_utils.models.verdicts import (
+    IDENTITY,
+    NO_VERDICT,
+    TEMPLATES,
+    Graded,
+    Save,
+    grade_pairs,
+    held_rows,
+    is_local,
+)
+from profbench_utils.readers.loading import folder_of
 from profbench_utils.study.plans import Plan
 from profbench_utils.study.reply_text import strip_thinking
 from profbench_utils.study.schema import PAIR, Record, Study, choose
@@ -20,12 +31,13 @@ from profbench_utils.study.store import check_name, read_run, read_study, save_v
 
 
 def judge(
-    study_path: Path | str,
+    study_path: Path | str | Study,
     model: str | None = None,
     *,
     effort: str | None = None,
     name: str | None = None,
     generators: Sequence[str] | None = None,
+    labelled: bool = False,
     template: Path | str | None = None,
     plan: Path | str | None = None,
     max_tokens: int | None = None,
@@ -34,18 +46,22 @@ def judge(
 ) -> Summary:
     """Ask `model`, or the judges of a `plan`, about each pair that lacks a verdict. `options` are those of Options.
 
+    With `labelled`, only pairs with a label are asked about, and the judge owes no verdict on the rest.
     Raises RunStopped, after saving, if the run ends early. Pairs left unscored are counted in the summary.
     """
-    path, how = Path(study_path), Options(**options)
+    path, how = folder_of(study_path), Options(**options)
     if bool(model) == bool(plan):
         raise InputError("Give either --model or --plan.")
     if plan and (effort or template or max_tokens or temperature is not None or how.price or how.is_offline):
         raise InputError("A plan calls its judges with the settings and prices that they already have.")
-    pairs = gradable_pairs(read_study(path, verdicts=False), generators)
     if plan:
-        return _save(path, _follow(path, pairs, Plan.read(plan), name or Path(plan).stem, how), how).unless_stopped()
-    name, settings = describe_judge(str(model), how, effort, name, template, max_tokens, temperature)
-    return run_judge(path, pairs, name, settings, how).unless_stopped()
+        how.warn_unused("by a plan, whose judges keep their own", "provider", "extra_body")
+    pairs = gradable_pairs(read_study(path, verdicts=False), generators, labelled)
+    if plan:
+        name, settings = name or Path(plan).stem, {"plan": Plan.read(plan).model_dump()}
+    else:
+        name, settings = describe_judge(str(model), how, effort, name, template, max_tokens, temperature)
+    return run_judge(path, pairs, name, settings, how, labelled).unless_stopped()
 
 
 def describe_judge(
@@ -61,6 +77,7 @@ def describe_judge(
     if is_local(model):
         if effort or template or options.base_url or options.batch or options.is_offline:
             raise InputError("A local judge runs in this process, with no effort, template, address or batch.")
+        options.warn_unused("by a local judge", *REMOTE, max_tokens=max_tokens, temperature=temperature)
         return name or model, {"model": model}
     if effort and effort not in ("adaptive", *EFFORTS):
         raise InputError(f"--effort is adaptive or one of {', '.join(EFFORTS)}.")
@@ -75,33 +92,56 @@ def describe_judge(
     return name or "-".join(filter(None, parts)), options.address(model) | settings
 
 
-def gradable_pairs(study: Study, generators: Sequence[str] | None) -> pd.DataFrame:
+def gradable_pairs(study: Study, generators: Sequence[str] | None, labelled: bool = False) -> pd.DataFrame:
     """The pairs of the chosen generators, with any thinking taken out of the reports."""
     names = choose("generator", generators, list(study.generators))
-    pairs = study.pairs()
+    pairs = study.labelled_pairs() if labelled else study.pairs()
     has_text = set(pairs.loc[pairs["response"].notna() & pairs["criterion"].notna(), "generator"])
     if textless := [name for name in names if name not in has_text]:
         log.warning(f"The study holds no text of the reports or criteria for {some(textless)}, so none can be judged.")
     pairs = pairs[pairs["generator"].isin(has_text.intersection(names))].reset_index(drop=True)
     if pairs.empty:
         raise InputError("There is no report to judge. Make some with `profbench generate` or `profbench add`.")
+    if labelled:
+        pairs = pairs[pairs["human"].notna()].reset_index(drop=True)
+        if pairs.empty:
+            raise InputError("None of these pairs has a label. `profbench sheet` writes a sheet to fill in.")
     return pairs.assign(response=pairs["response"].map(cache(strip_thinking), na_action="ignore"))
 
 
-def run_judge(path: Path, pairs: pd.DataFrame, name: str, settings: Record, options: Options) -> Summary:
-    if not is_local(settings["model"]):
-        check_name(path, "judge", name, settings)
-    return _save(path, grade(path, pairs, name, settings, options), options)
+def run_judge(
+    path: Path, pairs: pd.DataFrame, name: str, settings: Record, options: Options, labelled: bool = False
+) -> Summary:
+    with claimed(path, "judge", name, settings, options):
+        if not is_local(settings.get("model", "")):
+            check_name(path, "judge", name, settings)
+        limited = _labelled_only(path, name, set(pairs["generator"]), labelled)
+
+        def save(record: Record, rows: pd.DataFrame) -> None:
+            record = {key: value for key, value in record.items() if key != "labelled_only"}
+            save_verdicts(path, name, record | {"labelled_only": limited} if limited else record, rows)
+
+        if "plan" in settings:
+            graded = _follow(path, pairs, Plan(**settings["plan"]), name, options)
+        else:
+            graded = grade_pairs(path, pairs, name, settings, options, save)
+        return graded[0] if options.dry_run or options.export_batch else _conclude(path, graded, save)
 
 
-def _save(path: Path, graded: Graded, options: Options) -> Summary:
+def _labelled_only(path: Path, name: str, generators: set[str], labelled: bool) -> list[str]:
+    """The generators on which the judge will owe only labelled pairs: those that no full run has begun."""
+    record, rows = read_run(path, "judge", name)
+    before = set(record.get("labelled_only", []))
+    return sorted(before | (generators - set(rows["generator"])) if labelled else before - generators)
+
+
+def _conclude(path: Path, graded: Graded, save: Save) -> Summary:
     summary, record, rows = graded
-    if options.dry_run or options.export_batch:
-        return summary
     earlier, old_rows = read_run(path, "judge", summary.name)
     inherited = earlier.get("departures", []) if old_rows["verdict"].notna().any() else []
     summary.departures = sorted({*record.get("departures", []), *inherited})
-    save_verdicts(path, summary.name, record | {"departures": summary.departures}, rows)
+    with summary.saving():
+        save(record | {"departures": summary.departures}, rows)
     summary.count_gaps(list(rows.loc[rows["verdict"].isna(), "note"].fillna(NO_VERDICT)))
     return summary
 
@@ -110,7 +150,9 @@ def _follow(path: Path, pairs: pd.DataFrame, plan: Plan, name: str, options: Opt
     """Ask each member about its own pairs. Members are not saved: each would then owe all the other pairs too."""
     settings, judges = {"plan": plan.model_dump()}, read_study(path, verdicts=False).judges
     choose("judge", plan.judges, list(judges))
-    check_name(path, "judge", name, settings)
+    addresses = [judges[member].get("settings", {}).get("base_url") for member in plan.judges]
+    if not options.base_url or options.base_url not in addresses:
+        options.warn_unused("unless --base-url is that of a judge in the plan", "base_url", "api_key_env", "endpoint")
     _, own = held_rows(path, pairs, name)
     done = own["verdict"].notna()
     parts: list[Summary] = []
@@ -118,17 +160,17 @@ def _follow(path: Path, pairs: pd.DataFrame, plan: Plan, name: str, options: Opt
     for member, mask in plan.asks(pairs).items():
         _, held = held_rows(path, pairs[mask & ~done], member)
         lacking, asked = held["verdict"].isna(), judges[member].get("settings", {})
+        can_be_called = "template" in asked or is_local(asked.get("model") or "")
         rows.append(held[~lacking].assign(judge=member))
         if not lacking.any():
             part = Summary(member, dry_run=options.dry_run)
-        elif any(part.stopped for part in parts) or not ("template" in asked or is_local(asked.get("model") or "")):
+        elif any(part.stopped for part in parts) or not can_be_called:
             part = Summary(member, dry_run=options.dry_run, notes=[f"{lacking.sum():,} pairs lack its verdict."])
-            note = (
-                f"{member} was not asked." if "template" in asked else f"{member} was imported, and cannot be called."
-            )
-            rows.append(held.loc[lacking, IDENTITY].assign(judge=member, note=note))
+            why = "was not asked" if can_be_called else "was imported, and cannot be called"
+            rows.append(held.loc[lacking, IDENTITY].assign(judge=member, note=f"{member} {why}."))
         else:
-            part, record, new = grade(path, pairs.loc[held.index[lacking]], member, asked, _reach(asked, options))
+            own_pairs = pairs.loc[held.index[lacking]]
+            part, record, new = grade_pairs(path, own_pairs, member, asked, _reach(asked, options))
             part.departures = record.get("departures", [])
             rows.append(new.assign(judge=member))
         part.cached += int((~lacking).sum())
@@ -147,6 +189,7 @@ def _reach(settings: Record, options: Options) -> Options:
         options,
         base_url=settings.get("base_url"),
         provider=settings.get("provider"),
+        extra_body=settings.get("extra_body"),
         endpoint=options.endpoint if is_named else settings.get("endpoint"),
         api_key_env=options.api_key_env if is_named else None,
         max_cost=options.budget,
