@@ -206,6 +206,23 @@ def why(scores: Scores) -> Exhibit:
     return Exhibit("why", f"{first} against {second}", origin(scores), caption, sentences=sentences)
 
 
+def in_short(scores: Scores) -> Exhibit:
+    """Who won, with no figures."""
+    board = scores.leaderboard().reindex(columns=["rank", "tied"])
+    level_with_first = board.index[board["tied"].astype("boolean").fillna(True)]
+    if len(scores.generators) < 2:
+        sentence = f"Only {board.index[0]} was scored, so there is no winner to name."
+    elif board["rank"].iloc[0] != 1 or board["tied"].iloc[1:].isna().all():
+        sentence = "This study cannot say which generator is best."
+    elif len(level_with_first) > 1:
+        sentence = f"There is no clear winner. Too close to call: {some(level_with_first, 8)}."
+    else:
+        sentence = f"{board.index[0]} wins, by more than chance."
+    if 1 < len(board) < len(scores.generators):
+        sentence += f" That is among the {len(board)} of {len(scores.generators)} that can be compared with each other."
+    return Exhibit("in_short", "In short", "", sentences=[sentence])
+
+
 def generators(scores: Scores) -> Exhibit:
     board = scores.leaderboard()
     first = board.iloc[0]
@@ -252,8 +269,11 @@ def _on_the_judge(scores: Scores, board: pd.DataFrame) -> list[str]:
         sentences.append(f"The labels leave room for a bias of {text.number(room)} points, so no smaller gap counts.")
     labelled = sorted(fully_labelled(scores.pairs) & set(board.index))
     if len(labelled) > 1:
-        sentences.append(f"The labels cover {some(labelled)} in full; --judge human ranks those by them.")
+        sentences.append(
+            f"The labels cover {some(labelled)} in full; `profbench score STUDY --judge human` ranks those."
+        )
     labels = label_of(scores.pairs).groupby(scores.pairs["generator"]).count()[board.index].drop(labelled)
     if lacking := (FEWEST_LABELS - labels).clip(lower=0).sum():
-        sentences.append(f"These scores rest on {judge} alone. Correcting them takes {lacking} more labels: {_SHEET}")
+        sentences.append(f"These scores rest on {judge} alone.")
+        sentences.append(f"Correcting the scores takes {lacking} more labels: {_SHEET}")
     return sentences

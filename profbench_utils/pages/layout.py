@@ -2,7 +2,7 @@
 
 import base64
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from html import escape
 from pathlib import Path
 
@@ -35,6 +35,10 @@ class Page:
     sections: dict[str, str] = field(default_factory=dict)
 
     def add(self, section: str, exhibit: Exhibit) -> None:
+        """A sentence with a command is for whoever runs the study, and goes to the end."""
+        commands = [sentence for sentence in exhibit.sentences[1:] if "`profbench " in sentence]
+        self.lacks += commands
+        exhibit = replace(exhibit, sentences=[sentence for sentence in exhibit.sentences if sentence not in commands])
         if exhibit.table is None or len(exhibit.table):
             self.sections[section] = self.sections.get(section, "") + _exhibit(exhibit)
 

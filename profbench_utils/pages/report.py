@@ -101,9 +101,12 @@ def _filters(scores: Scores) -> list[str]:
 
 
 def _sections(scores: Scores) -> dict[str, list[Maker]]:
-    answers: list[Maker] = [findings.generators, findings.judges]
+    # The judges are the answer where there is no contest between generators.
+    is_contest = len(scores.generators) > 1 and not scores.study.published
     return {
-        layout.ANSWER: answers if len(scores.generators) > 1 else answers[::-1],
+        layout.ANSWER: [findings.in_short, findings.generators]
+        if is_contest
+        else [findings.judges, findings.generators],
         layout.WHY: [] if scores.study.published else [findings.why],
         "The generators": [
             plot.generator_leaderboard,
@@ -111,6 +114,7 @@ def _sections(scores: Scores) -> dict[str, list[Maker]]:
             plot.generator_cost,
         ],
         "The judges": [
+            *([findings.judges] if is_contest else []),
             plot.judge_leaderboard,
             partial(_numbered_table, tables.judges),
             *_bias_maps(scores),

@@ -319,3 +319,11 @@ def test_a_quick_simulation_of_the_conclusions():
     assert (found.filter(like="false").sum() <= 1).all()
     assert (found.filter(like="covers").mean() >= 0.9).all()
     assert found["finds c behind"].mean() >= 0.5 and found["finds a judge"].mean() >= 0.9
+
+
+@pytest.mark.parametrize(
+    ("other", "words"),
+    [(met(0.2), "A wins"), (met(0.6), "no clear winner"), (met(0.2, 3), "cannot say")],
+)
+def test_the_answer_in_short(other, words):
+    assert words in findings.in_short(pb.score(unlabelled({"A": met(0.6), "B": other}))).sentences[0]
