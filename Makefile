@@ -81,6 +81,8 @@ benchmarks: $(READY)
 	$(BIN)/python -m benchmarks.statistics
 	$(BIN)/python -m benchmarks.judging
 	$(BIN)/python -m benchmarks.studies
+	$(BIN)/python -m benchmarks.aiming
+	$(BIN)/python -m benchmarks.conclusions
 	$(BIN)/python -m benchmarks.report
 	$(BIN)/python -m benchmarks.explorer
 

@@ -23,7 +23,7 @@ WORLDS = {
     ],
 }
 
-runs = int(sys.argv[1]) if len(sys.argv) > 1 else 200
+runs = int(sys.argv[1]) if len(sys.argv) > 1 else 100
 rows = []
 for note, worlds in WORLDS.items():
     for world in worlds:

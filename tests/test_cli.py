@@ -55,6 +55,14 @@ def test_bad_input_exits_2_with_one_line(tmp_path, arguments):
     assert not list(tmp_path.iterdir())
 
 
+@pytest.mark.parametrize("command", [["score"], ["compare", "a", "b"], ["figures", "--only", "allocation"]])
+def test_a_file_under_its_own_headings(tmp_path, command):
+    write(tmp_path / "mine.csv", VERDICTS.replace("task_id", "question"))
+    run = profbench(command[0], "mine.csv", *command[1:], "--column", "task_id=question", cwd=tmp_path)
+    assert run.returncode == 0, run.stderr
+    assert "2 " in run.stdout or "tasks: 2" in run.stdout or (tmp_path / "figures" / "mine" / "README.md").is_file()
+
+
 def test_help_imports_nothing_heavy():
     code = "import sys, profbench_utils.cli; print({'pandas', 'numpy', 'openai', 'pydantic'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"

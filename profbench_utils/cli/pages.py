@@ -1,6 +1,7 @@
 """Commands that write things to read: the report, the figures and the notebooks."""
 
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Annotated
 
 from typer import Argument, Option
@@ -52,14 +53,25 @@ def figures(
     judges: Judges = None,
     generators: Generators = None,
     seed: Seed = 0,
+    columns: Columns = None,
+    sheet: SheetName = None,
 ) -> None:
     """Run the notebooks with papermill, and write every table and figure."""
     from profbench_utils.notebook.runner import build_figures
 
+    given = {"judges": judges, "generators": generators, "seed": seed}
+    shared = {name: value for name, value in given.items() if value}
+    if columns or sheet:  # the notebooks read files as they are, so this one becomes a study first
+        from profbench_utils.readers.loading import init
+
+        with TemporaryDirectory() as scratch:
+            opened = init(
+                Path(scratch, Path(study or "").stem), study or "paper", columns=column_map(columns), sheet=sheet
+            )
+            return build_figures(str(opened.path), out, notebooks, only or [], shared)
     for source in [study] if study else ["paper", "example"]:
         folder = out if study or not out else out / source
-        given = {"judges": judges, "generators": generators, "seed": seed}
-        build_figures(source, folder, notebooks, only or [], {name: value for name, value in given.items() if value})
+        build_figures(source, folder, notebooks, only or [], shared)
 
 
 def notebooks(folder: Annotated[Path, Argument(metavar="DIR")]) -> None:

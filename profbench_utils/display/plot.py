@@ -7,7 +7,7 @@ from profbench_utils.display import charts
 from profbench_utils.display.bias_map import bias_map as bias_map
 from profbench_utils.display.exhibit import Exhibit, basis, origin
 from profbench_utils.display.style import styled
-from profbench_utils.errors import Missing
+from profbench_utils.errors import Missing, some
 from profbench_utils.stats.generators import pareto_frontier
 from profbench_utils.stats.records import overall
 from profbench_utils.stats.results import Scores
@@ -42,7 +42,10 @@ def judge_leaderboard(scores: Scores) -> Exhibit:
 
 def generator_leaderboard(scores: Scores) -> Exhibit:
     board = scores.leaderboard().rename(columns={"score": "value"})
-    return _leaderboard(scores, board, "generator", "Score (%)", f"By {basis(board.iloc[0], scores.study)}.")
+    caption = f"By {basis(board.iloc[0], scores.study)}."
+    if len(apart := scores.generators.index.difference(board.index)):
+        caption += f" Listed apart in the table, and not drawn: {some(apart, 8)}."
+    return _leaderboard(scores, board, "generator", "Score (%)", caption)
 
 
 def costs(board: pd.DataFrame) -> tuple[pd.Series, str]:
