@@ -80,6 +80,8 @@ lint: $(READY)
 benchmarks: $(READY)
 	$(BIN)/python -m benchmarks.statistics
 	$(BIN)/python -m benchmarks.judging
+	$(BIN)/python -m benchmarks.release
+	$(BIN)/python -m benchmarks.figures
 	$(BIN)/python -m benchmarks.studies
 	$(BIN)/python -m benchmarks.aiming
 	$(BIN)/python -m benchmarks.conclusions

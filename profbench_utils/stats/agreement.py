@@ -60,8 +60,9 @@ def macro_f1_of(counts: np.ndarray) -> np.ndarray:
 
 def f1_step(totals: np.ndarray) -> np.ndarray:
     """How far one more pair can move Macro-F1, given the totals of COUNTED."""
-    counts = totals[:4]
-    return np.abs(macro_f1_of(counts + np.eye(4) * totals[4] / counts.sum()) - macro_f1_of(counts)).max()
+    counts = totals[..., None, :4]
+    one_more = counts + np.eye(4) * totals[..., None, 4:] / counts.sum(-1, keepdims=True)
+    return np.abs(macro_f1_of(one_more) - macro_f1_of(counts)).max(-1)
 
 
 def f1_estimate(tasks: pd.DataFrame) -> Estimate:
@@ -77,7 +78,7 @@ def f1_difference(first: np.ndarray, second: np.ndarray, strata: np.ndarray) -> 
         return macro_f1_of(totals[..., :5]) - macro_f1_of(totals[..., 5:])
 
     def step(totals: np.ndarray) -> np.ndarray:
-        return np.maximum(f1_step(totals[:5]), f1_step(totals[5:]))
+        return np.maximum(f1_step(totals[..., :5]), f1_step(totals[..., 5:]))
 
     sums, swapped = np.hstack([first, second]), np.hstack([second, first])
     found = jackknife(difference, sums, strata, step)

@@ -98,7 +98,7 @@ def _extremes(sums: pd.DataFrame) -> list[tuple]:
         return np.concatenate([ratio(own), macro_f1_of(own[..., 3:].sum(-2))[..., None]], axis=-1)
 
     values = parts(by_task.sum(0))
-    pieces, strata = deviations(parts, by_task, strata)
+    pieces, strata = deviations(parts, by_task, strata, np.zeros(len(by_task), int))
     steps = np.append(ratio_step(cube.sum(0).T), 0)
     covariance, answered = pieces.T @ pieces + np.diag(UNSEEN * steps**2), (cube[:, 1] > 0).sum(0)
     one, other = np.nonzero(~np.eye(count, dtype=bool))

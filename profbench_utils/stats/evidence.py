@@ -68,7 +68,7 @@ def _score(totals: np.ndarray) -> np.ndarray:
 
 
 def _step(totals: np.ndarray) -> np.ndarray:
-    _, weight, mass, _, checked, squares = totals
+    _, weight, mass, _, checked, squares = np.moveaxis(totals, -1, 0)
     return 100 * squares * (mass / checked / weight) ** 2
 
 
@@ -85,19 +85,23 @@ def _estimate(tasks: pd.DataFrame) -> Estimate:
 def label_scores(table: pd.DataFrame) -> pd.DataFrame:
     """Under each judge: `human_score` where a generator's every pair is labelled, `corrected_score` where some are."""
     has_label = label_of(table).notna()
-    rows = table[has_label.groupby([table["judge"], table["generator"]]).transform("any")]
-    has_label = has_label[rows.index]
+    share = has_label.groupby([table["judge"], table["generator"]]).transform("mean")
+    graded = table.loc[share > 0, GRADED].assign(is_whole=share == 1).drop_duplicates()
+    # Where every pair is labelled the judge makes no difference, so one stands for all.
+    first = graded.groupby(["generator", "is_whole"])["judge"].transform("first")
+    graded["stand_in"] = first.where(graded["is_whole"], graded["judge"])
+    rows = table.merge(graded.loc[graded["judge"] == graded["stand_in"], GRADED])
+    has_label = label_of(rows).notna()
     counts = {"labels": has_label, "open": ~has_label & ~rows["labelled"], "lost": ~has_label & rows["labelled"]}
-    sums = sum_by(rows, [*GRADED, *TASK], **_shares(rows, True), **counts, unchecked=rows["unchecked"]).assign(
-        weight=1.0
-    )
+    sums = sum_by(rows, [*GRADED, *TASK], **_shares(rows, True), **counts, unchecked=rows["unchecked"])
     found = []
-    for key, tasks in sums.groupby(GRADED):
+    for key, tasks in sums.assign(weight=1.0).groupby(GRADED):
         is_partial = tasks["open"].any()
         is_sound = _has_enough(tasks) if is_partial else tasks["lost"].sum() <= MAX_UNSCORED * tasks["labels"].sum()
         numbers = _estimate(tasks).within() if is_sound else [np.nan] * 3
         found.append((*key, ALL, "corrected_score" if is_partial else "human_score", *numbers))
-    return pd.DataFrame(found, columns=[*GRADED, "slice", "metric", "value", "low", "high"])
+    scores = pd.DataFrame(found, columns=["stand_in", "generator", "slice", "metric", "value", "low", "high"])
+    return graded.drop(columns="is_whole").astype("str").merge(scores).drop(columns="stand_in")
 
 
 def _has_enough(tasks: pd.DataFrame) -> bool:
@@ -163,7 +167,7 @@ class Evidence:
             lambda totals: _score(totals[..., :size]) - _score(totals[..., size:]),
             np.hstack([one, other]),
             sides[0]["stratum"].to_numpy(),
-            lambda totals: np.maximum(_step(totals[:size]), _step(totals[size:])),
+            lambda totals: np.maximum(_step(totals[..., :size]), _step(totals[..., size:])),
         )
         parts = _points(sides[0], sides[0]) - _points(sides[1], sides[1])
         return _capped(found, *sides).tested(parts.to_numpy())

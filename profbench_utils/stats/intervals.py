@@ -44,8 +44,8 @@ class Estimate:
 
     def within(self, floor: float = 0, level: float = ALPHA) -> tuple[float, float, float]:
         """The value and its bounds, for a figure that lies between `floor` and 100."""
-        value = np.clip(self.value, floor, 100)
-        return value, np.maximum(value - self.margin(level), floor), np.minimum(value + self.margin(level), 100)
+        value, margin = min(max(self.value, floor), 100), self.margin(level)
+        return value, max(value - margin, floor), min(value + margin, 100)  # a missing first argument stays missing
 
     def tested(self, parts: np.ndarray) -> "Estimate":
         """With p, given each task's part of the value: the larger of the t test's and the sign-flip test's."""
@@ -75,34 +75,53 @@ def ratio_step(totals: np.ndarray) -> np.ndarray:
     return 100 * totals[..., 2] / totals[..., 1] ** 2
 
 
-def deviations(statistic: Statistic, sums: np.ndarray, strata: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each task's scaled effect on the statistic, whose squares add up to the variance, and its stratum's number."""
-    strata = np.unique(strata, return_inverse=True)[1]
-    if np.bincount(strata).min() < 2:  # a lone task cannot be left out of its stratum
-        strata = np.zeros_like(strata)
-    member = np.arange(strata.max() + 1)[:, None] == strata
-    size = member.sum(1)[strata][:, None]
-    replicates = statistic(sums.sum(0) + ((member @ sums)[strata] - size * sums) / (size - 1))
+def _add_up(values: np.ndarray, by: np.ndarray) -> np.ndarray:
+    """The sum of the rows with each number in `by`."""
+    columns = [np.bincount(by, column) for column in values.reshape(len(values), -1).T]
+    return np.column_stack(columns).reshape(-1, *values.shape[1:])
+
+
+def deviations(
+    statistic: Statistic, sums: np.ndarray, strata: np.ndarray, group: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each task's scaled effect on its `group`'s statistic, whose squares add up to the variance; and its cell.
+
+    A cell is a stratum of a group or, since a lone task cannot be left out of its stratum, the whole of such a group.
+    """
+    cell = pd.factorize(group * len(sums) + pd.factorize(strata)[0])[0]
+    has_lone_task = np.bincount(group, np.bincount(cell)[cell] < 2)[group] > 0
+    cell = pd.factorize(np.where(has_lone_task, -1 - group, cell))[0]
+    size = np.bincount(cell)[cell][:, None]
+    replicates = statistic(_add_up(sums, group)[group] + (_add_up(sums, cell)[cell] - size * sums) / (size - 1))
     flat = replicates.reshape(len(sums), -1)
-    pieces = (flat - (member @ flat)[strata] / size) * np.sqrt((size - 1) / size)
-    return pieces.reshape(replicates.shape), strata
+    pieces = (flat - _add_up(flat, cell)[cell] / size) * np.sqrt((size - 1) / size)
+    return pieces.reshape(replicates.shape), cell
 
 
 @np.errstate(divide="ignore", invalid="ignore")
-def jackknife(statistic: Statistic, sums: np.ndarray, strata: np.ndarray, step: Statistic) -> Estimate:
-    """The statistic of the tasks' `sums`, with its standard error and Satterthwaite's degrees of freedom.
+def jackknives(
+    statistic: Statistic, sums: np.ndarray, strata: np.ndarray, step: Statistic, group: np.ndarray
+) -> list[Estimate]:
+    """For each group of tasks, the statistic of their `sums` with its error and Satterthwaite's degrees of freedom.
 
     `step` is how far one pair moves it. A few such steps are added to the variance, so that tasks which happen to
     agree, or errors too rare to have shown, do not pass for certainty.
     """
-    totals = sums.sum(0)
-    if len(sums) < 2:
-        return Estimate(float(statistic(totals)), tasks=len(sums))
-    pieces, strata = deviations(statistic, sums, strata)
-    variances, dfs = np.bincount(strata, pieces**2), np.bincount(strata) - 1
-    df = variances.sum() ** 2 / (variances**2 / dfs).sum() if variances.sum() > 1e-18 else dfs.sum()
-    error = np.sqrt(variances.sum() + UNSEEN * step(totals) ** 2)
-    return Estimate(float(statistic(totals)), float(error), float(df), len(sums))
+    totals, tasks = _add_up(sums, group), np.bincount(group)
+    pieces, cell = deviations(statistic, sums, strata, group)
+    of_cells, dfs = np.bincount(cell, pieces**2), np.bincount(cell) - 1
+    owner = group[np.unique(cell, return_index=True)[1]]
+    variance = np.bincount(owner, of_cells)
+    df = np.where(variance > 1e-18, variance**2 / np.bincount(owner, of_cells**2 / dfs), np.bincount(owner, dfs))
+    error = np.where(tasks > 1, np.sqrt(variance + UNSEEN * step(totals) ** 2), nan)
+    return [
+        Estimate(*row) for row in zip(*(part.tolist() for part in (statistic(totals), error, df, tasks)), strict=True)
+    ]
+
+
+def jackknife(statistic: Statistic, sums: np.ndarray, strata: np.ndarray, step: Statistic) -> Estimate:
+    """The same for one group."""
+    return jackknives(statistic, sums, strata, step, np.zeros(len(sums), int))[0] if len(sums) else Estimate(nan)
 
 
 def mean_over_tasks(parts: ArrayLike, strata: ArrayLike, step: float = 0) -> Estimate:
@@ -125,13 +144,14 @@ def estimate_by(
     level: float = ALPHA,
 ) -> pd.DataFrame:
     """`value`, `low` and `high` for each group of per-task sums, kept between `floor` and 100."""
-    values, strata = sums[columns].to_numpy(float), pd.factorize(sums["stratum"])[0]
-    rows = []
-    for key, where in sums.groupby(keys).indices.items():
-        where = where[values[where].any(axis=1)]
-        estimate = jackknife(statistic, values[where], strata[where], step)
-        rows.append((*(key if len(keys) > 1 else [key]), *estimate.within(floor, level)))
-    return pd.DataFrame(rows, columns=[*keys, "value", "low", "high"]).set_index(keys).astype(float)
+    everyone = sums.groupby(keys).size().index
+    counted = sums[sums[columns].to_numpy().any(axis=1)]
+    groups, found = counted.groupby(keys), []
+    if len(counted):
+        values, strata = counted[columns].to_numpy(float), counted["stratum"].to_numpy()
+        found = jackknives(statistic, values, strata, step, groups.ngroup().to_numpy())
+    rows = [estimate.within(floor, level) for estimate in found]
+    return pd.DataFrame(rows, groups.size().index, ["value", "low", "high"], float).reindex(everyone)
 
 
 def sum_by(rows: pd.DataFrame, keys: list[str], **columns: pd.Series) -> pd.DataFrame:
