@@ -9,7 +9,7 @@ from typing import Any
 from profbench_utils.client.endpoints import Endpoint, Traits, traits
 from profbench_utils.client.replies import Fixes, Reply
 from profbench_utils.errors import InputError
-from profbench_utils.study.reply_text import answers_first
+from profbench_utils.study.reply_text import answers_first, opening_misleads
 
 # Each level's share of the output cap, where effort has to be sent as a thinking budget.
 EFFORTS = {"none": 0, "minimal": 0.1, "low": 0.2, "medium": 0.5, "high": 0.8, "xhigh": 0.95, "max": 0.95}
@@ -18,6 +18,7 @@ SHORT_CAP = 16  # the least that some endpoints take
 ROOM = 2048  # tokens, for a judge to give its reasons
 CHECKS = 5  # calls that get that room before a judge is trusted to answer in its first token
 ONE_CALLS_OWN = ("budget", "context", "check", "room")  # fixes that say nothing about the next call
+MISLEADS = "The judge's first token was not always its verdict, so it got room to finish its reply."
 
 
 def digest(*parts: Any) -> str:
@@ -34,6 +35,7 @@ class Evidence:
     may_think: bool = False
     checks_passed: int = 0
     explains: bool = False  # some checked reply's first token was not its only verdict
+    misleads: bool = False  # nor did it even open with its verdict, so no reply that was cut short can be trusted
     longest_check: int = 0  # tokens
 
 
@@ -130,9 +132,9 @@ class Settings:
         fixes = self.seen.fixes or {}
         if not self._cuts_short(fixes):
             return fixes
-        if self.seen.explains:
+        if self.seen.misleads:
             return fixes if self.max_tokens else _with(fixes, "room")
-        if self.checks_left or (self.always_room and not self.max_tokens):
+        if self.checks_left or ((self.always_room or self.seen.explains) and not self.max_tokens):
             return _with(fixes, "check")
         return fixes
 
@@ -149,7 +151,9 @@ class Settings:
     def verdict(self, reply: Reply) -> bool | None:
         """A reply that was cut off has reached no conclusion, unless its judge is one that answers first."""
         if reply.cut:
-            is_unfinished = self.seen.explains if self._cuts_short(reply.fixes) else len(reply.text.split()) > 1
+            is_unfinished = len(reply.text.split()) > 1
+            if self._cuts_short(reply.fixes):
+                is_unfinished = self.seen.misleads or (self.seen.explains and is_unfinished)
             if is_unfinished:
                 return None
         return reply.verdict
@@ -182,17 +186,22 @@ class Settings:
         seen.may_think |= reply.may_have_thought
         needs_room = self.more_room(reply) is not None
         if "check" in reply.fixes:
-            seen.longest_check = max(seen.longest_check, reply.tokens_out or 0)
-            if has_verdict and not reply.thought and answers_first(reply.content.lstrip(" ")):
-                seen.checks_passed += 1
-            elif (has_verdict or needs_room) and (self.always_room or seen.checks_passed < CHECKS):
-                seen.explains = True
+            self._check(reply, has_verdict, needs_room)
         if needs_room:
             return
         if seen.fixes is None:
             seen.fixes = _for_other_calls(reply)
         elif reply.fixes.get("cap") == SHORT_CAP:  # the endpoint's least, which no check can show
             seen.fixes["cap"] = SHORT_CAP
+
+    def _check(self, reply: Reply, has_verdict: bool, needs_room: bool) -> None:
+        seen, content = self.seen, reply.content.lstrip(" ")
+        seen.longest_check = max(seen.longest_check, reply.tokens_out or 0)
+        if has_verdict and not reply.thought and answers_first(content):
+            seen.checks_passed += 1
+        elif self.always_room or seen.checks_passed < CHECKS:
+            seen.misleads |= needs_room or opening_misleads(content)
+            seen.explains |= has_verdict or seen.misleads
 
     def departures(self, fixes: Fixes) -> list[str]:
         paper, values = self.paper(fixes), self.values(fixes)
@@ -203,8 +212,10 @@ class Settings:
             found.append("The model thinks before it answers, so it got the paper's settings for reasoning models.")
         if "check" in fixes or "room" in fixes:
             del labels["cap"]  # a check that passes gives the verdict that one token would have
-            if self.seen.explains:
-                found.append("The judge's first token was not always its verdict, so it got room to finish its reply.")
+            if self.seen.misleads:
+                found.append(MISLEADS)
+            elif self.seen.explains:
+                found.append("The judge repeats or marks up its verdict, so it got room to finish its reply.")
             elif "room" in fixes:
                 found.append("Where the judge's first token was no verdict, it was asked again with room to finish.")
         elif "budget" in fixes:

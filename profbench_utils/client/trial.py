@@ -72,7 +72,7 @@ def _reason_to_stop(settings: Settings, last_calls: list[Call]) -> str | None:
         )
     if seen.explains and settings.max_tokens and seen.longest_check > settings.max_tokens:
         return (
-            f"The judge's first token is not its verdict, and it took up to {seen.longest_check:,} tokens to conclude. "
+            f"The judge does not conclude in its first token: it took up to {seen.longest_check:,} tokens. "
             f"--max-tokens {settings.max_tokens} would cut it off; raise that or leave it out."
         )
     return None

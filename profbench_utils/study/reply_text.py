@@ -26,9 +26,10 @@ _DECORATION = re.compile(r"\\boxed|\\text(?:bf)?|</?(?:answer|verdict)>|[*_`#>\"
 _PLAIN = "yes|no|true|false"
 _WORD = rf"{_PLAIN}|(?:not |un)?(?:met|satisfied)"
 _NOUN = r"answer|verdict|judge?ment|decision|conclusion|assessment|criteri(?:on|a)[ _]?(?:met|status)"
+_HENCE = r"(?:so|thus|hence|therefore|overall|in (?:conclusion|summary|short)),? "
 _LABEL = (
-    r"(?:^|(?<=[.!?]) +)(?:(?:so|thus|hence|therefore|overall),? )?(?:the |my )?"
-    rf"(?P<final>final )?(?:{_NOUN})(?: is\s*:?|\s*:)\s*"
+    rf"(?:^(?:[-+•] )?|(?<=[.!?]) +|, (?={_HENCE}))(?:{_HENCE})?(?:the |my )?"
+    rf"(?:(?P<final>final )?(?:{_NOUN})|final(?: \w+)?)(?: is\s*:?|\s*:| [-–—]|$)\s*"  # noqa: RUF001
 )
 # "No doubt" and "No-one" open with the word but give no verdict, so it must end a clause. Nor does "Yes or No".
 _CLAUSE_ENDS = (
@@ -38,6 +39,19 @@ _CLAUSE_ENDS = (
 _ALONE = re.compile(rf"(?P<word>{_WORD}|[01])\s*[.!。]?")
 _OPENING = re.compile(rf"(?P<word>{_PLAIN}|(?:un)?met(?= ?[.:-])){_CLAUSE_ENDS}")
 _STATED = re.compile(rf"{_LABEL}(?P<word>(?:{_WORD}){_CLAUSE_ENDS}|[01](?=\.?$))", re.MULTILINE)
+# Too loose to take a verdict from, but enough to put the opening one in doubt.
+_CLAUSE_BEGINS = r"(?:^\W*|[.!?:;=→–—] *| - |\b(?:so|thus|hence|therefore|overall|but|actually|wait),? )"  # noqa: RUF001
+_OWN_CLAUSE = re.compile(
+    rf"(?:{_CLAUSE_BEGINS}|\b(?:(?:{_NOUN}) (?:is|(?:should|must|would) be)|i(?: would|d| must)? (?:say|answer)) )"
+    rf"(?P<word>{_WORD}){_CLAUSE_ENDS}|, (?P<last>yes|no)[.!]?$",
+    re.MULTILINE,
+)
+_IN_WORDS = re.compile(
+    rf"(?:{_CLAUSE_BEGINS}|, )(?:it|(?:the|this) \w+) (?:is |has |does )?(?P<negated>not |un|fails to |doesnt |isnt )?"
+    r"(?:been |fully )?(?:met|meets?|satisf(?:y|ies|ied)|fulfill?(?:s|ed)?)(?: (?:the|this) criterion)?(?:[.!]|$)",
+    re.MULTILINE,
+)
+_MARKED = re.compile(r"<(?:answer|verdict)>|\\boxed")
 _JSON_FIELD = re.compile(rf'(?<!\\)"(?:final_)?(?:{_NOUN}|met|satisfied)"\s*:\s*"?(?P<word>{_WORD}|[01])"?\s*[,}}]')
 _FIRST_TOKEN = re.compile(rf"(?:{_PLAIN}|[01])\b", re.IGNORECASE)
 
@@ -83,11 +97,18 @@ def answers_first(reply: str) -> bool:
     return bool(_FIRST_TOKEN.match(reply) and opening and not later)
 
 
+def opening_misleads(reply: str) -> bool:
+    """Whether the reply's first word, if nothing more were read, would differ from what it concludes."""
+    verdict, (opening, _) = parse_verdict(reply), _verdicts(reply)
+    return bool(_FIRST_TOKEN.match(reply)) if verdict is None else opening != {verdict}
+
+
 def _verdicts(reply: str) -> tuple[set[bool], set[bool]]:
     """The verdict that opens the reply, and those that stand after it has said more."""
     text = unicodedata.normalize("NFKC", reply).lower()
     text = "".join(char for char in text if unicodedata.category(char) != "Cf")
-    lines = [line.strip() for line in _DECORATION.sub("", text).splitlines() if line.strip()]
+    bare = _DECORATION.sub("", _MARKED.sub("\n", text))
+    lines = [line.strip() for line in bare.splitlines() if line.strip()]
     if not lines:
         return set(), set()
     first_line, last_line = _ALONE.fullmatch(lines[0]), _ALONE.fullmatch(lines[-1])
@@ -105,7 +126,17 @@ def _verdicts(reply: str) -> tuple[set[bool], set[bool]]:
         is_doubtful = first_line or last_line["word"].isdecimal()
         return opening, _meanings(last_line) | (opening if is_doubtful else set())
     in_passing = fields | _meanings(*stated)
+    if opening:
+        in_passing |= _later_clauses(plain) - opening
     return opening, in_passing | opening if in_passing else set()
+
+
+def _later_clauses(text: str) -> set[bool]:
+    """The verdicts that stand as a clause of their own."""
+    words = {found["word"] or found["last"] for found in _OWN_CLAUSE.finditer(text)}
+    if text.startswith(("yes", "no")):  # "True, it names a rate, but" then only concedes a point
+        words -= {"true", "false"}
+    return {word in _MEANS_YES for word in words} | {not found["negated"] for found in _IN_WORDS.finditer(text)}
 
 
 def _meanings(*matches: re.Match[str] | None) -> set[bool]:

@@ -94,3 +94,24 @@ def test_a_judge_that_gives_no_verdicts_is_stopped_early(make_study, serve, opti
     with pytest.raises(RunStopped, match=r"'Okay, so the user wants me to'.*reasoning parser.*--template"):
         models.judge(study, "m", base_url=server.url, **options)
     assert stored_replies(study) == server.count <= 25
+
+
+def test_a_reply_that_takes_back_its_opening_fails_the_check(study, serve):
+    server = serve(lambda request: writes("Yes , it does. Wait. No." if server.count == 2 else "Yes")(request))
+    assert models.judge(study, "m", base_url=server.url).unscored == 1
+    assert {request.cap for request in server.requests} == {2048}
+
+
+def judge_unchecked(study, server, monkeypatch):
+    """As version 0.1.0 did: one token for every call."""
+    with monkeypatch.context() as patch:
+        patch.setattr(protocol, "CHECKS", 0)
+        models.judge(study, "m", base_url=server.url, generators=["o3"])
+
+
+def test_a_judge_that_repeats_its_verdict_gets_room_and_keeps_its_one_token_replies(study, serve, monkeypatch):
+    server = serve(writes("Yes , it does so.\n\nAnswer: Yes"))
+    judge_unchecked(study, server, monkeypatch)
+    summary = models.judge(study, "m", base_url=server.url)
+    assert [request.cap for request in server.requests] == [1] * 6 + [2048] * 12
+    assert summary.departures == ["The judge repeats or marks up its verdict, so it got room to finish its reply."]

@@ -119,3 +119,45 @@ def test_a_judge_answers_first_if_it_opens_with_its_only_verdict():
         "MET",
     ]
     assert not any(map(answers_first, others))
+
+
+@pytest.mark.parametrize(
+    ("rest", "verdict"),
+    [
+        (".\n- Final judgment: No", False),
+        (", but wrong, so the answer is No.", False),
+        (".\n### Final Answer\nNo, it does not.", False),
+        (".\nFinal: No", False),
+        (".\nFinal evaluation: No", False),
+        (".\nFinal judgment - No", False),
+        (". <answer>No</answer>", False),
+        (r". \boxed{No}", False),
+        (". Therefore the criterion is not met.", None),
+        (". It is wrong, so the response does not satisfy the criterion.", None),
+        (".\n\nNo, the criterion is not satisfied.", None),
+        (".\nResult: No", None),
+        (". Wait, it is wrong. No.", None),
+        (". It is wrong, so I would say no.", None),
+    ],
+)
+def test_an_opening_verdict_does_not_stand_against_a_later_one(rest, verdict):
+    reply = "Yes, it mentions it" + rest
+    assert (parse_verdict(reply), answers_first(reply)) == (verdict, False)
+
+
+def test_a_conclusion_can_follow_a_phrase_that_sums_up():
+    assert parse_verdict("No, wait. It does.\nIn conclusion, the answer is Yes.") is True
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        "Yes, it has no errors. No figure is missing, and no-one would doubt it.",
+        "Yes. It answers: no dividend is due.\n- No gaps\nThe criterion is met.",
+        "Yes, it says that the covenant is not met.",
+        "No. True, it names a rate, but the wrong one.",
+        "No. The criterion is met only if a rate is given.",
+    ],
+)
+def test_ordinary_reasons_leave_the_opening_verdict_standing(reply):
+    assert (parse_verdict(reply), answers_first(reply)) == (reply.startswith("Yes"), True)
