@@ -40,7 +40,7 @@ class Ledger:
         if key in self.calls:
             self.calls[key].receive(reply)
         if not reply.failure:
-            settings.learn(reply)
+            settings.learn(reply, is_own=key in self.calls)
 
     def pending(self, settings: Settings | None = None) -> list[Call]:
         """The calls that this run has still to ask."""

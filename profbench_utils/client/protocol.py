@@ -55,6 +55,7 @@ class Settings:
     extra_body: dict[str, Any] | None = None
     run: str | None = None  # keeps a second run's replies apart from those of the first with these settings
     always_room: bool = False  # where a round of checks cannot be waited for
+    caller: str = "study"  # or "grade", whose texts may be nothing like those of a study that shares its cache
     seen: Evidence = field(default_factory=Evidence, init=False)
 
     def __post_init__(self) -> None:
@@ -135,7 +136,7 @@ class Settings:
         if self.seen.misleads:
             return fixes if self.max_tokens else _with(fixes, "room")
         if self.checks_left or ((self.always_room or self.seen.explains) and not self.max_tokens):
-            return _with(fixes, "check")
+            return _with(fixes, "check") | {"check": self.caller}
         return fixes
 
     def _cuts_short(self, fixes: Fixes) -> bool:
@@ -176,8 +177,11 @@ class Settings:
             fixes["think"] = "perhaps"  # thinking whose opening tag was in the prompt, or just a very long reply
         return fixes
 
-    def learn(self, reply: Reply) -> None:
-        """Take in a sound reply. Stored ones pass through here too, so a restart knows what an unbroken run would."""
+    def learn(self, reply: Reply, is_own: bool) -> None:
+        """Take in a sound reply. Stored ones pass through here too, so a restart knows what an unbroken run would.
+
+        Only checks on the run's own texts earn trust, but one that failed on any of a study's reports forfeits it.
+        """
         seen, has_verdict = self.seen, self.role == "judge" and self.verdict(reply) is not None
         seen.replies += 1
         if reply.refused:
@@ -185,8 +189,8 @@ class Settings:
         seen.has_verdict |= has_verdict
         seen.may_think |= reply.may_have_thought
         needs_room = self.more_room(reply) is not None
-        if "check" in reply.fixes:
-            self._check(reply, has_verdict, needs_room)
+        if "check" in reply.fixes and (is_own or reply.fixes["check"] != "grade"):
+            self._check(reply, is_own, has_verdict, needs_room)
         if needs_room:
             return
         if seen.fixes is None:
@@ -194,12 +198,12 @@ class Settings:
         elif reply.fixes.get("cap") == SHORT_CAP:  # the endpoint's least, which no check can show
             seen.fixes["cap"] = SHORT_CAP
 
-    def _check(self, reply: Reply, has_verdict: bool, needs_room: bool) -> None:
+    def _check(self, reply: Reply, is_own: bool, has_verdict: bool, needs_room: bool) -> None:
         seen, content = self.seen, reply.content.lstrip(" ")
         seen.longest_check = max(seen.longest_check, reply.tokens_out or 0)
         if has_verdict and not reply.thought and answers_first(content):
-            seen.checks_passed += 1
-        elif self.always_room or seen.checks_passed < CHECKS:
+            seen.checks_passed += is_own
+        else:
             seen.misleads |= needs_room or opening_misleads(content)
             seen.explains |= has_verdict or seen.misleads
 

@@ -119,7 +119,7 @@ class _Job:
         self.has_text = self.pairs["response"].str.strip() != ""
         self.endpoint, self.price = self.options.find(model, {})
         wide = replace(self.endpoint, concurrency=FIRST_CONCURRENCY)
-        ways = judge_settings(asked, wide, always_room=max_tokens is None)
+        ways = [replace(way, caller="grade") for way in judge_settings(asked, wide, always_room=max_tokens is None)]
         self.calls = judge_calls(self.pairs[self.has_text], self.template, ways)
 
     @contextmanager

@@ -146,3 +146,14 @@ def test_bad_input_is_refused_before_any_call(serve, response, rubric, options):
     with pytest.raises(InputError):
         models.grade(response, rubric, "m", base_url=server.url, **options)
     assert server.count == 0
+
+
+def test_checks_on_other_texts_earn_a_studys_judge_no_trust(study, serve):
+    def script(request):
+        is_brief = "Toy." in request.prompt or request.cap == 1
+        return ok("Yes" if is_brief else "Yes, at first.\nFinal judgment: No")
+
+    server = serve(script)
+    models.grade("Toy.", list("abcde"), "m", base_url=server.url, cache=study)
+    models.judge(study, "m", base_url=server.url)
+    assert verdicts(study)["verdict"].tolist() == [False] * 18
