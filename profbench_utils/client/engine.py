@@ -11,7 +11,7 @@ from profbench_utils.client.calls import Call
 from profbench_utils.client.connection import Connection
 from profbench_utils.client.endpoints import KNOWLEDGE, recognise
 from profbench_utils.client.failures import Failure
-from profbench_utils.client.ledger import ATTEMPTS, Ledger, spare_requests
+from profbench_utils.client.ledger import ATTEMPTS, FAILING_REPORTS, Ledger, spare_requests
 from profbench_utils.client.options import Options
 from profbench_utils.client.protocol import SHORT_CAP
 from profbench_utils.client.remedies import LEAST_USEFUL_CAP, refused_field, remedy, would_belie_name
@@ -24,7 +24,6 @@ WASTEFUL_ATTEMPTS = 3
 FIRST_BACKOFF = 0.25  # seconds, doubled each time
 LONGEST_WAIT = 300
 LONGEST_REFUSAL = 130  # seconds in which nothing gets through: longer than any limit by the minute lasts
-FAILING_REPORTS = 4  # in a row, to blame the endpoint: more than the three that a ProfBench task has
 
 
 class Engine:
@@ -82,7 +81,7 @@ class Engine:
             failure = reply.failure
             if not failure:
                 self.failing.clear()
-                if call.is_done():
+                if call.is_done() or call in self.ledger.doubted:
                     return
                 fixes = call.next_fixes()
             elif failure.is_about_account or (failure.wait or 0) > LONGEST_WAIT:

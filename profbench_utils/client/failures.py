@@ -38,7 +38,11 @@ class Failure:
 
     @property
     def is_about_content(self) -> bool:
-        return self.status in (None, 400, 403, 422, 451) and bool(self.says(ERRORS["content"]))
+        return (
+            self.status in (None, 400, 403, 422, 451)
+            and bool(self.says(ERRORS["content"]))
+            and not self.is_about_account
+        )
 
     @property
     def is_rate_limit(self) -> bool:

@@ -13,6 +13,7 @@ from profbench_utils.client.protocol import Settings
 from profbench_utils.client.replies import Fixes, Reply
 
 ATTEMPTS = 7
+FAILING_REPORTS = 4  # in a row, to blame the endpoint: more than the three that a ProfBench task has
 
 
 def spare_requests(calls: int) -> int:
@@ -29,6 +30,7 @@ class Ledger:
         self.asked: set[Call] = set()  # in this run
         self.new: list[Reply] = []
         self.unanswered: list[float] = []  # the worst case of each request that got no reply and may have been billed
+        self.doubted: dict[Call, tuple[str, Reply]] = {}  # refusals by an endpoint that may be refusing everything
         self.spent = 0.0
         self.bar: tqdm | None = None
         self.counted: set[str] = set()
@@ -61,9 +63,29 @@ class Ledger:
         if reply.failure and not reply.tokens_in:
             if call:
                 call.note = str(reply.failure)
-            return
-        if origin and self.cache.has_origin(origin):
-            return
+        elif call and reply.turned_away and not origin and not self.new:
+            self.doubted[call], call.note = (body, reply), str(reply.turned_away)
+        elif not (origin and self.cache.has_origin(origin)):
+            self._store(settings, key, body, reply, origin)
+            self._accept_doubted()
+
+    def _accept_doubted(self) -> None:
+        for call, (body, reply) in self.doubted.items():
+            self._store(call.settings, call.key, body, reply)
+        self.doubted.clear()
+
+    def settle_doubts(self) -> str | None:
+        """Why a run that got nothing but refusals is not accepted. A few stand if the model has answered before."""
+        is_few = len({call.prefix for call in self.doubted}) < FAILING_REPORTS
+        if is_few and all(call.settings.seen.fixes is not None for call in self.doubted):
+            self._accept_doubted()
+        return self.all_refused() if self.doubted else None
+
+    def all_refused(self) -> str:
+        return f"The endpoint refused every prompt, so no refusal was stored. {next(iter(self.doubted)).note}"
+
+    def _store(self, settings: Settings, key: str, body: str, reply: Reply, origin: str | None = None) -> None:
+        call = self.calls.get(key)
         self.price.stamp(reply, batch=origin is not None)
         self.cache.add(settings.key, key, body, reply, origin)
         self.new.append(reply)

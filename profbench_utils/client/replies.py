@@ -28,6 +28,7 @@ class Reply:
     ending: str | None = None  # "whole", "cut" or "refused"; None if the endpoint did not say
     thought: bool = False
     failure: Failure | None = None
+    turned_away: Failure | None = None  # the error by which the prompt was refused, at no cost
     model: str | None = None
     provider: str | None = None
     tokens_in: int | None = None
@@ -82,7 +83,7 @@ def read_reply(body: str, status: int = 200, headers: Mapping[str, str] | None =
     if status != 200 or error or not (has_message or reply.refused):
         failure = _read_failure(body, error, status, headers or {})
         if isinstance(data, dict) and failure.is_about_content:
-            return _refusal(reply, had_begun=bool(choice))
+            return _refusal(reply, failure, had_begun=bool(choice))
         reply.failure = failure
         return reply
     reply.model = str(dig(data, "model") or "") or None
@@ -104,10 +105,11 @@ def _read_failure(body: str, error: Any, status: int, headers: Mapping[str, str]
     return Failure(message, int(code) if code.isdecimal() else None, retry_after(headers, message))
 
 
-def _refusal(reply: Reply, had_begun: bool) -> Reply:
+def _refusal(reply: Reply, error: Failure, had_begun: bool) -> Reply:
     """A prompt that was turned away with an error used no tokens, unless the endpoint counts some."""
     if reply.tokens_in is None and not had_begun:
         reply = Reply(tokens_in=0, tokens_out=0, tokens_reasoning=0, billed_usd=reply.billed_usd or 0)
+        reply.turned_away = None if reply.billed_usd else error
     reply.ending = "refused"
     return reply
 

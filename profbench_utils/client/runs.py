@@ -69,6 +69,7 @@ def books(summary: Summary, folder: Path | None, calls: list[Call], price: Price
         ledger = Ledger(cache, price, options, calls)
         waiting = set(ledger.pending())
         yield ledger
+        summary.stopped = summary.stopped or ledger.settle_doubts()
     waiting |= ledger.asked
     for call in calls:  # calls with the same prompt were asked once
         asked = ledger.calls[call.key]

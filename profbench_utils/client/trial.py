@@ -9,6 +9,7 @@ from profbench_utils.client.protocol import CHECKS, Settings
 from profbench_utils.client.schedule import by_prefix, dispatch
 
 PROBES = 3  # calls that may fail before any has worked
+REFUSED_PROMPTS = 20  # that may be turned away before any is answered
 REPLIES_WITHOUT_VERDICT = 20
 REPLIES_WITHOUT_THINKING = 10
 THINKING_EFFORTS = ("medium", "high", "xhigh", "max")  # at lower ones a model may rightly skip its thinking
@@ -23,7 +24,10 @@ async def trial(engine: Engine, settings: Settings) -> None:
     while queue and size and not engine.stopped:
         calls, queue = queue[:size], queue[size:]
         await dispatch(engine, calls)
-        if settings.seen.fixes is None and (note := calls[0].note) and not engine.stopped:
+        if len(engine.ledger.doubted) >= REFUSED_PROMPTS:
+            engine.stop(engine.ledger.all_refused())
+        has_failed = settings.seen.fixes is None and calls[0] not in engine.ledger.doubted
+        if has_failed and (note := calls[0].note) and not engine.stopped:
             failed += 1
             if failed == PROBES or not queue:
                 engine.stop(f"No call worked. {note}")

@@ -276,3 +276,16 @@ def test_openrouter_searches_with_a_tool(task, serve):
 def test_search_where_there_is_none_is_an_error(task, serve, endpoint):
     with pytest.raises(InputError, match="no web search"):
         models.generate(task, "m", base_url=serve().url, endpoint=endpoint, context="search")
+
+
+@pytest.mark.parametrize(
+    ("message", "requests"), [("Your account has been flagged for unusual activity", 1), ("Flagged by our systems", 2)]
+)
+def test_an_endpoint_that_refuses_everything_stops_the_run_and_leaves_no_refusal(study, serve, message, requests):
+    server = serve(lambda _: error(403, message))
+    with pytest.raises(RunStopped, match=message):
+        models.generate(study, "m", base_url=server.url)
+    assert (server.count, len(reports(study))) == (requests, 0)
+    server.script = None
+    models.generate(study, "m", base_url=server.url)
+    assert reports(study)["status"].tolist() == ["ok", "ok"]
