@@ -9,7 +9,7 @@ from typing import Any
 import pandas as pd
 
 from profbench_utils.client.options import REMOTE, Options
-from profbench_utils.client.protocol import EFFORTS
+from profbench_utils.client.protocol import EFFORTS, MISLEADS
 from profbench_utils.client.summary import Summary
 from profbench_utils.errors import InputError, log, some
 from profbench_utils.models.names import claimed
@@ -22,11 +22,12 @@ from profbench_utils.models.verdicts import (
     grade_pairs,
     held_rows,
     is_local,
+    withdrawn_rows,
 )
 from profbench_utils.readers.loading import folder_of
 from profbench_utils.study.plans import Plan
 from profbench_utils.study.reply_text import strip_thinking
-from profbench_utils.study.schema import PAIR, Record, Study, choose
+from profbench_utils.study.schema import PAIR, Record, Study, choose, positions
 from profbench_utils.study.store import check_name, read_run, read_study, save_verdicts
 
 
@@ -106,6 +107,10 @@ def gradable_pairs(study: Study, generators: Sequence[str] | None, labelled: boo
         pairs = pairs[pairs["human"].notna()].reset_index(drop=True)
         if pairs.empty:
             raise InputError("None of these pairs has a label. `profbench sheet` writes a sheet to fill in.")
+    return _without_thinking(pairs)
+
+
+def _without_thinking(pairs: pd.DataFrame) -> pd.DataFrame:
     return pairs.assign(response=pairs["response"].map(cache(strip_thinking), na_action="ignore"))
 
 
@@ -125,7 +130,7 @@ def run_judge(
             graded = _follow(path, pairs, Plan(**settings["plan"]), name, options)
         else:
             graded = grade_pairs(path, pairs, name, settings, options, save)
-        return graded[0] if options.dry_run or options.export_batch else _conclude(path, graded, save)
+        return graded[0] if options.dry_run or options.export_batch else _conclude(path, graded, save, options)
 
 
 def _labelled_only(path: Path, name: str, generators: set[str], labelled: bool) -> list[str]:
@@ -135,11 +140,15 @@ def _labelled_only(path: Path, name: str, generators: set[str], labelled: bool) 
     return sorted(before | (generators - set(rows["generator"])) if labelled else before - generators)
 
 
-def _conclude(path: Path, graded: Graded, save: Save) -> Summary:
+def _conclude(path: Path, graded: Graded, save: Save, options: Options) -> Summary:
     summary, record, rows = graded
     earlier, old_rows = read_run(path, "judge", summary.name)
     inherited = earlier.get("departures", []) if old_rows["verdict"].notna().any() else []
     summary.departures = sorted({*record.get("departures", []), *inherited})
+    if MISLEADS in summary.departures:  # that holds for the judge's verdicts outside this run too
+        pairs = read_study(path, verdicts=False).pairs().dropna(subset=["response", "criterion"])
+        others = _without_thinking(pairs[positions(pairs, rows, PAIR) < 0])
+        rows = pd.concat([rows, withdrawn_rows(path, others, summary.name, record, options)], ignore_index=True)
     with summary.saving():
         save(record | {"departures": summary.departures}, rows)
     summary.count_gaps(list(rows.loc[rows["verdict"].isna(), "note"].fillna(NO_VERDICT)))

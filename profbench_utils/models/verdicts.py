@@ -14,6 +14,7 @@ from profbench_utils.client.cache import Cache
 from profbench_utils.client.calls import Call
 from profbench_utils.client.costs import Price
 from profbench_utils.client.endpoints import Endpoint
+from profbench_utils.client.ledger import Ledger
 from profbench_utils.client.options import Options
 from profbench_utils.client.protocol import Settings
 from profbench_utils.client.provenance import provenance, usage
@@ -134,6 +135,20 @@ def _grade_remotely(path: Path, pairs: pd.DataFrame, name: str, settings: Record
         record["thinking"] = _thinking_by_effort(path, calls[0].settings, summary)
     rows = pd.DataFrame([verdict_row(call, price) for call in calls], pairs.index[~stays])
     return summary, record, pd.concat([held[stays], pairs.loc[~stays, IDENTITY].join(rows)])
+
+
+def withdrawn_rows(path: Path, pairs: pd.DataFrame, name: str, record: Record, options: Options) -> pd.DataFrame:
+    """A gap for each of these pairs whose stored verdict came from a reply that can no longer be trusted."""
+    settings, (_, held) = record["settings"], held_rows(path, pairs, name)
+    pairs = pairs[held["verdict"].notna()]
+    endpoint, price = options.find(settings["model"], record)
+    ways = [replace(way, run=record.get("run")) for way in judge_settings(settings, endpoint, always_room=False)]
+    calls = judge_calls(pairs, settings["template"], ways)
+    with Cache(path, create=False) as stored:
+        asked = Ledger(stored, price, options, calls).calls
+    rows = pd.DataFrame([verdict_row(asked[call.key], price) for call in calls], pairs.index)
+    rows = conform("verdicts", pairs[IDENTITY].join(rows))
+    return rows[rows["verdict"].isna() & rows["reply"].notna()]
 
 
 def judge_settings(settings: Record, endpoint: Endpoint, always_room: bool) -> list[Settings]:

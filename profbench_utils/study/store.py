@@ -200,7 +200,10 @@ def _save(path: Path, role: Role, name: str, record: Record, new: pd.DataFrame) 
 
 
 def _with_new_rows(role: Role, old: pd.DataFrame, new: pd.DataFrame) -> pd.DataFrame:
-    """A gap never replaces a result, nothing replaces a report, and a row made from other texts stays."""
+    """A gap never replaces a result, nothing replaces a report, and a row made from other texts stays.
+
+    The exception is a gap that holds the very reply which a verdict was read from: it withdraws that verdict.
+    """
     keys = KEYS[_PART[role]]
     if role == "generator":  # only the latest plan says which reports are missing
         old = old[_is_result(role, old)]
@@ -211,7 +214,8 @@ def _with_new_rows(role: Role, old: pd.DataFrame, new: pd.DataFrame) -> pd.DataF
     rivals = both[is_current(both["fingerprint_old"], both["fingerprint_new"].fillna(""))]
     old_stays = rivals["is_result_old"]
     if role == "judge":
-        old_stays = old_stays & ~rivals["is_result_new"]
+        is_reread = old["reply"][rivals["row_old"]].set_axis(rivals.index).eq(new["reply"][rivals["row_new"]].array)
+        old_stays = old_stays & ~rivals["is_result_new"] & ~is_reread
     return pd.concat([old.drop(rivals["row_old"][~old_stays]), new.drop(rivals["row_new"][old_stays])])
 
 

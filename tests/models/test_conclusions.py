@@ -115,3 +115,13 @@ def test_a_judge_that_repeats_its_verdict_gets_room_and_keeps_its_one_token_repl
     summary = models.judge(study, "m", base_url=server.url)
     assert [request.cap for request in server.requests] == [1] * 6 + [2048] * 12
     assert summary.departures == ["The judge repeats or marks up its verdict, so it got room to finish its reply."]
+
+
+def test_one_token_verdicts_stop_counting_when_their_judge_fails_on_other_reports(study, serve, monkeypatch):
+    server = serve(writes(REVERSES))
+    judge_unchecked(study, server, monkeypatch)
+    summary = models.judge(study, "m", base_url=server.url, generators=["grok4"])
+    assert (summary.calls, summary.unscored, stored_replies(study)) == (6, 6, 12)
+    assert verdicts(study).groupby("generator")["verdict"].count().to_dict() == {"grok4": 6, "o3": 0}
+    assert models.judge(study, "m", base_url=server.url, generators=["o3"]).calls == 6
+    assert verdicts(study)["verdict"].tolist() == [False] * 12
