@@ -29,6 +29,8 @@ CREATE TABLE IF NOT EXISTS batches (  -- submitted, or about to be, and not yet 
 );
 PRAGMA user_version = {FORMAT};
 """
+# Made when first needed, since caches of the same format exist without it.
+OWNERS = "CREATE TABLE IF NOT EXISTS owners (experiment TEXT PRIMARY KEY, name TEXT NOT NULL)"
 ADD_REPLY = "INSERT OR IGNORE INTO replies VALUES (?, ?, ?, ?, ?, ?, ?, ?)"
 PATIENCE = 0.2  # seconds. SQLite waits for a lock where Ctrl-C cannot reach it, so longer waits are made of these
 
@@ -137,6 +139,16 @@ class Cache:
 
     def has_replies(self, settings: str) -> bool:
         return any(self._rows("SELECT 1 FROM replies WHERE settings = ? LIMIT 1", settings))
+
+    def note_owner(self, experiment: str, name: str) -> None:
+        self._write(OWNERS)
+        self._write("INSERT OR IGNORE INTO owners VALUES (?, ?)", experiment, name)
+
+    def owner(self, experiment: str) -> str | None:
+        """The name that first paid for replies with these settings."""
+        if not list(self._rows("SELECT 1 FROM sqlite_master WHERE name = 'owners'")):
+            return None
+        return next((name for (name,) in self._rows("SELECT name FROM owners WHERE experiment = ?", experiment)), None)
 
     def replies(self, settings: str) -> Iterator[tuple[str, Reply]]:
         query = "SELECT call, fixes, body, cost_usd, billed_usd FROM replies WHERE settings = ? ORDER BY rowid"

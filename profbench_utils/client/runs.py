@@ -25,8 +25,8 @@ from profbench_utils.client.trial import trial
 from profbench_utils.errors import log
 
 
-def obtain(study_path: Path, name: str, calls: list[Call], price: Price, options: Options) -> Summary:
-    """Give each call its replies, from the cache or the endpoint."""
+def obtain(study_path: Path, name: str, calls: list[Call], price: Price, options: Options, experiment: str) -> Summary:
+    """Give each call its replies, from the cache or the endpoint. `experiment` is what the name stands for."""
     summary = Summary(name, dry_run=options.dry_run)
     if not calls:
         return summary
@@ -35,6 +35,8 @@ def obtain(study_path: Path, name: str, calls: list[Call], price: Price, options
             stack.enter_context(_sole_caller(study_path, calls))
         ledger = stack.enter_context(books(summary, study_path, calls, price, options))
         pending = ledger.pending()
+        if pending and not options.dry_run and not calls[0].settings.run:
+            ledger.cache.note_owner(experiment, name)  # now, since a run that is killed saves no result to tell by
         if options.dry_run:
             estimate(summary, ledger)
         elif options.import_batch:

@@ -16,7 +16,7 @@ from profbench_utils.client.provenance import provenance, usage
 from profbench_utils.client.runs import obtain
 from profbench_utils.client.summary import Summary
 from profbench_utils.errors import InputError, log, some
-from profbench_utils.models.names import claimed, separate_run
+from profbench_utils.models.names import claimed, experiment, separate_run
 from profbench_utils.paths import DATA
 from profbench_utils.readers.allocation_files import read_allocation
 from profbench_utils.readers.loading import folder_of
@@ -87,7 +87,7 @@ def _obtain_reports(
     calls = {key: call for key, call in planned.items() if key not in held}
     if not settings.values({})["temperature"] and not settings.reasons({}) and any(sample for _, sample in calls):
         log.warning("At temperature 0, as in the paper, a task's samples may be identical. See --temperature.")
-    summary = obtain(path, name, list(calls.values()), price, options)
+    summary = obtain(path, name, list(calls.values()), price, options, experiment("generator", asked))
     summary.cached += len(planned) - len(calls)
     if options.dry_run or options.export_batch:
         return summary

@@ -21,7 +21,7 @@ from profbench_utils.client.provenance import provenance, usage
 from profbench_utils.client.runs import obtain
 from profbench_utils.client.summary import INTERRUPTED, Summary
 from profbench_utils.errors import InputError, log
-from profbench_utils.models.names import separate_run
+from profbench_utils.models.names import experiment, separate_run
 from profbench_utils.study.plans import needs_high_effort
 from profbench_utils.study.schema import PAIR, USAGE, Record, conform, is_current
 from profbench_utils.study.store import check_name, read_run
@@ -125,7 +125,7 @@ def _grade_remotely(path: Path, pairs: pd.DataFrame, name: str, settings: Record
         replies = zip((call.key for call in calls), held["reply"].fillna(""), strict=True)
         stays &= pd.Series([reply not in known for reply in replies], held.index)
     calls = [call for call, stay in zip(calls, stays, strict=True) if not stay]
-    summary = obtain(path, name, calls, price, options)
+    summary = obtain(path, name, calls, price, options, experiment("judge", settings))
     summary.cached += int(stays.sum())
     record = provenance(calls, endpoint, price, earlier)
     record["settings"] = settings

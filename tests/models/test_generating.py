@@ -289,3 +289,12 @@ def test_an_endpoint_that_refuses_everything_stops_the_run_and_leaves_no_refusal
     server.script = None
     models.generate(study, "m", base_url=server.url)
     assert reports(study)["status"].tolist() == ["ok", "ok"]
+
+
+def test_a_name_owns_its_replies_even_if_it_saved_no_result(study, serve):
+    server = serve(lambda _: ok("Old." if server.count <= 2 else "New."))
+    models.generate(study, "m", base_url=server.url, name="before")
+    shutil.rmtree(study / "reports")  # as a kill leaves it
+    assert models.generate(study, "m", base_url=server.url, name="after").calls == 2
+    assert models.generate(study, "m", base_url=server.url, name="before").calls == 0
+    assert [set(reports(study, name)["response"]) for name in ("before", "after")] == [{"Old."}, {"New."}]
