@@ -52,11 +52,22 @@ class Call:
 
     def receive(self, reply: Reply) -> None:
         """Take in a reply that was paid for. One that is no answer to this question gets a failure."""
+        if not (reply.ending or reply.failure or reply.was_streamed):
+            self._infer_ending(reply)
         reply.failure = reply.failure or self._fault(reply)
         self.replies.append(reply)
         self.note = str(reply.failure) if reply.failure else None
         if not reply.failure:
             self.sound.append(reply)
+
+    def _infer_ending(self, reply: Reply) -> None:
+        """Unlike a stream, a body that parses has not broken off. Only its cap can have cut it."""
+        may_fill_lowered_cap = reply.tokens_out is None and "budget" in reply.fixes
+        if may_fill_lowered_cap or (reply.tokens_out or bool(reply.content)) >= self.settings.cap(reply.fixes):
+            reply.ending = "cut"
+        elif reply.text.strip():
+            reply.ending = "whole"
+        reply.ending_is_inferred = True
 
     def _fault(self, reply: Reply) -> Failure | None:
         if self._was_cut_short(reply):

@@ -41,6 +41,8 @@ def _departures(calls: Sequence[Call], hosts: list[str], models: list[str]) -> l
     answers = [(call.settings, answer) for call in calls if (answer := call.answer())]
     ways = {(settings, str(answer.fixes)): answer.fixes for settings, answer in answers}
     found = {text for (settings, _), fixes in ways.items() for text in settings.departures(fixes)}
+    if any(answer.ending_is_inferred for _, answer in answers):
+        found.add("The endpoint gave no finish reason, so a reply counts as whole unless it used its output cap.")
     if len(hosts) > 1:
         found.add(f"Several hosts served the model ({', '.join(hosts)}), and hosts differ; --provider pins one.")
     if calls and models and {_undated(model) for model in models} != {_undated(calls[0].settings.model)}:

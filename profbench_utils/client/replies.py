@@ -14,6 +14,7 @@ from profbench_utils.study.reply_text import has_thinking, parse_verdict, strip_
 Fixes = dict[str, Any]
 
 ENDINGS = {reason: ending for ending, reasons in KNOWLEDGE["finish_reasons"].items() for reason in reasons}
+STREAMED = "chat.completion.chunk"  # the `object` of a body that was put together from a stream
 UNSEEN_TOKENS = 16  # of a reply's output, that its text need not account for
 ONLY_REASONING = (
     "The server put the whole reply in its reasoning field and left the answer empty. "
@@ -26,6 +27,8 @@ class Reply:
     content: str = ""  # as it came
     text: str = ""  # without the model's thinking
     ending: str | None = None  # "whole", "cut" or "refused"; None if the endpoint did not say
+    ending_is_inferred: bool = False
+    was_streamed: bool = False
     thought: bool = False
     failure: Failure | None = None
     turned_away: Failure | None = None  # the error by which the prompt was refused, at no cost
@@ -86,6 +89,7 @@ def read_reply(body: str, status: int = 200, headers: Mapping[str, str] | None =
             return _refusal(reply, failure, had_begun=bool(choice))
         reply.failure = failure
         return reply
+    reply.was_streamed = dig(data, "object") == STREAMED
     reply.model = str(dig(data, "model") or "") or None
     reply.provider = str(dig(data, "provider") or "") or None
     if choice:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
-from profbench_utils.client.replies import dig
+from profbench_utils.client.replies import STREAMED, dig
 
 TEXT_FIELDS = ("content", "reasoning_content", "reasoning", "refusal")
 LAST_EVENTS = ("response.completed", "response.incomplete", "response.failed")  # of the Responses API
@@ -32,7 +32,7 @@ def join_stream(stream: bytes) -> str | None:
     if "error" in whole and not any(pieces.values()):
         return json.dumps(whole | {"choices": []})
     message = {name: "".join(texts) for name, texts in pieces.items() if texts}
-    return json.dumps(whole | {"choices": [{"message": message, "finish_reason": finish}]})
+    return json.dumps(whole | {"object": STREAMED, "choices": [{"message": message, "finish_reason": finish}]})
 
 
 def _events(stream: bytes) -> Iterator[dict[str, Any]]:

@@ -298,3 +298,14 @@ def test_a_name_owns_its_replies_even_if_it_saved_no_result(study, serve):
     assert models.generate(study, "m", base_url=server.url, name="after").calls == 2
     assert models.generate(study, "m", base_url=server.url, name="before").calls == 0
     assert [set(reports(study, name)["response"]) for name in ("before", "after")] == [{"Old."}, {"New."}]
+
+
+@pytest.mark.parametrize(("tokens", "status"), [(5, "ok"), (100, "cut_off")])
+def test_a_whole_body_needs_no_finish_reason(task, serve, tokens, status):
+    text = "The margin is 12 %. " * 10
+    server = serve(lambda _: web.json_response(ok(text, None, tokens_out=tokens)))
+    for _ in range(2):
+        summary = models.generate(task, "m", base_url=server.url, max_tokens=100)
+        assert (reports(task)["status"].tolist(), server.count) == ([status], 1)
+        assert "gave no finish reason" in summary.departures[0]
+        shutil.rmtree(task / "reports")  # the second time, it is read from the cache
