@@ -60,7 +60,10 @@ class Connection:
         if body is None:
             return "", Reply(failure=Failure("The connection failed before the reply's end."))
         body = self.scrub(body, shortest=8 if response.ok else 4)
-        return body, read_reply(body, response.status, response.headers)
+        reply = read_reply(body, response.status, response.headers)
+        if reply.turned_away and not body.startswith("{"):  # the cache keeps no status, so the body must tell
+            body = json.dumps({"error": body})
+        return body, reply
 
     async def status(self, path: str) -> Any:
         """What a server tells of itself at a path beside /v1, or None."""

@@ -85,7 +85,7 @@ def read_reply(body: str, status: int = 200, headers: Mapping[str, str] | None =
     has_message = isinstance(dig(choice, "message"), dict) or isinstance(output, list)
     if status != 200 or error or not (has_message or reply.refused):
         failure = _read_failure(body, error, status, headers or {})
-        if isinstance(data, dict) and failure.is_about_content:
+        if (isinstance(data, dict) or status != 200) and failure.is_about_content:  # a torn 200 may hold any words
             return _refusal(reply, failure, had_begun=bool(choice))
         reply.failure = failure
         return reply

@@ -109,6 +109,7 @@ def test_a_reply_that_did_not_finish_is_no_report_and_is_asked_for_again(task, s
         lambda: error(400, "The prompt was filtered.", code="content_filter"),
         lambda: error(400, "Your prompt was flagged as potentially violating our usage policy", code="invalid_prompt"),
         lambda: web.json_response({"error": "Content violates usage guidelines"}, status=403),
+        lambda: web.Response(text="Content violates usage guidelines", status=403),
         lambda: {"choices": [{"message": None, "finish_reason": "content_filter"}]},
         lambda: {"error": {"code": "content_filter", "message": "Filtered."}},
     ],

@@ -242,3 +242,13 @@ def test_thinking_that_shows_only_in_the_total_is_output():
 )
 def test_a_body_of_any_other_shape_is_a_failure(body):
     assert read_reply(body).failure.is_transient
+
+
+def test_refusals_in_plain_text_do_not_stop_the_run(study, serve):
+    def script(request):
+        is_refused = "o3 on" in request.prompt or "grok4 on" in request.prompt
+        return web.Response(text="Content violates usage guidelines", status=403) if is_refused else None
+
+    server = serve(script)
+    assert [models.judge(study, "m", base_url=server.url).unscored for _ in range(2)] == [12, 12]
+    assert server.count == 18
