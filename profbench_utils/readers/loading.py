@@ -124,6 +124,11 @@ def folder_of(study: Path | str | Study) -> Path:
         return Path(study)
     if study.path is None or not _has_own_folder(study):
         raise InputError(f"{study.name} has no folder of its own to write to. Give it one with pb.init(FOLDER, study).")
+    if edited := [part for part, rows in study.as_read.items() if not getattr(study, part).equals(rows)]:
+        raise InputError(
+            f"The {' and '.join(edited)} of {study.name} were changed in memory, but this works on its folder. "
+            f"Store the changed study with pb.init(FOLDER, study), or pass {str(study.path)!r} to use it as stored."
+        )
     return study.path
 
 

@@ -115,6 +115,7 @@ class Study:
     generators: dict[str, Record] = field(default_factory=dict)
     documents: dict[str, Path] = field(default_factory=dict)  # not yet copied in: place in the study → file
     set_aside: dict[str, pd.DataFrame] = field(default_factory=dict)  # by table: rows made from other texts
+    as_read: dict[str, pd.DataFrame] = field(default_factory=dict)  # by table: from the folder, so that an edit shows
 
     def __repr__(self) -> str:
         parts = {

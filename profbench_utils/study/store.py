@@ -45,7 +45,10 @@ def read_study(path: Path | str, verdicts: bool = True) -> Study:
         before = _file_states(path)
         study = _read_files(path, verdicts)
         if not is_changing(path) and _file_states(path) == before:
-            return settled(study)
+            study = settled(study)
+            # These copies share their data until either side is written to.
+            study.as_read = {part: getattr(study, part).copy(deep=False) for part in [*_SHARED_PARTS, "reports"]}
+            return study
 
 
 def read_run(path: Path, role: Role, name: str) -> tuple[Record, pd.DataFrame]:

@@ -157,3 +157,15 @@ def test_checks_on_other_texts_earn_a_studys_judge_no_trust(study, serve):
     models.grade("Toy.", list("abcde"), "m", base_url=server.url, cache=study)
     models.judge(study, "m", base_url=server.url)
     assert verdicts(study)["verdict"].tolist() == [False] * 18
+
+
+def test_a_study_stands_for_its_folder_unless_it_was_changed_in_memory(study, serve):
+    server, stale, narrowed, edited = serve(), pb.load(study), pb.load(study), pb.load(study)
+    narrowed.reports = narrowed.reports[narrowed.reports["generator"] == "o3"]
+    edited.criteria.loc[0, "criterion"] = "Rhymes."
+    for changed in (narrowed, edited):
+        with pytest.raises(InputError, match="changed in memory"):
+            models.judge(changed, "m", base_url=server.url)
+    assert server.count == 0
+    models.generate(stale, "writer", base_url=server.url)
+    assert models.judge(stale, "m", base_url=server.url).calls == 24
