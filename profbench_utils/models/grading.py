@@ -27,8 +27,9 @@ from profbench_utils.models.verdicts import (
     judge_settings,
     verdict_row,
 )
+from profbench_utils.readers.loading import folder_of
 from profbench_utils.study.reply_text import strip_thinking
-from profbench_utils.study.schema import USAGE, WEIGHTS, Record
+from profbench_utils.study.schema import USAGE, WEIGHTS, Record, Study
 
 Rubric: TypeAlias = Iterable[str | Mapping[str, Any]] | pd.DataFrame
 DEFAULTS = {"weight": 1.0, "domain": "", "criterion_type": ""}  # the last two steer the adaptive judge
@@ -95,20 +96,21 @@ class _Job:
         model: str,
         *,
         prompt: str | None = None,
-        cache: Path | str | None = None,
+        cache: Path | str | Study | None = None,
         effort: str | None = None,
         template: Path | str | None = None,
         max_tokens: int | None = None,
         temperature: float | None = None,
         **options: Any,
     ) -> None:
-        self.options, self.cache = Options(**options), Path(cache) if cache else None
+        self.options, self.cache = Options(**options), _cache_folder(cache) if cache else None
         if is_local(model) or self.options.batch or self.options.is_offline:
             raise InputError("The local judge and batches need a study: see pb.init and pb.judge.")
         name, asked = describe_judge(model, self.options, effort, None, template, max_tokens, temperature)
         self.summary, self.template = Summary(name, dry_run=self.options.dry_run), asked["template"]
         if ("{prompt}" in self.template) != (prompt is not None):
             raise InputError("Give prompt= if the template has {prompt}, and only then. The paper's judge sees none.")
+        response = _text_of_message(response)
         self.is_single, self.responses = isinstance(response, str), _read_responses(response)
         criteria = _read_rubric(rubric)
         self.pairs = pd.DataFrame(
@@ -163,6 +165,23 @@ def _scores(verdicts: pd.DataFrame, responses: int) -> tuple[Any, Any, Any]:
     score = worst.copy()
     score[unscored.any(axis=1)] = math.nan
     return score, worst, best
+
+
+def _cache_folder(cache: Path | str | Study) -> Path:
+    # Only replies go there, so it does not matter if the study was changed in memory.
+    folder = folder_of(replace(cache, as_read={}) if isinstance(cache, Study) else cache)
+    if file := next((path for path in (folder, *folder.parents) if path.is_file()), None):
+        raise InputError(f"cache is a folder or a study, and {file} is a file.")
+    return folder
+
+
+def _text_of_message(response: Any) -> Any:
+    """A chat message is one response, where any other dict is several."""
+    if not (isinstance(response, Mapping) and "role" in response and "content" in response):
+        return response
+    if response["role"] != "assistant" or not isinstance(response["content"], str):
+        raise InputError("A chat message can be graded only if it is the assistant's and its content is a text.")
+    return response["content"]
 
 
 def _read_responses(response: Any) -> pd.Series:

@@ -139,6 +139,8 @@ def test_a_template_can_show_the_prompt_and_the_adaptive_judge_reads_the_types(s
         (pd.Series(["Text.", None]), ["a"], {}),
         ("Text.", ["a"], {"prompt": "Unseen."}),
         ("Text.", ["a"], {"batch": True}),
+        ("Text.", ["a"], {"cache": __file__}),
+        ({"role": "user", "content": "Text."}, ["a"], {}),
     ],
 )
 def test_bad_input_is_refused_before_any_call(serve, response, rubric, options):
@@ -169,3 +171,10 @@ def test_a_study_stands_for_its_folder_unless_it_was_changed_in_memory(study, se
     assert server.count == 0
     models.generate(stale, "writer", base_url=server.url)
     assert models.judge(stale, "m", base_url=server.url).calls == 24
+
+
+def test_a_chat_message_is_one_response_and_a_loaded_study_is_a_cache(study, serve):
+    options = {"model": "m", "base_url": serve(names_it).url}
+    message = {"role": "assistant", "content": "plum"}
+    assert models.grade(message, RUBRIC, cache=pb.load(study), **options).score == 37.5
+    assert models.grade("plum", RUBRIC, cache=study, **options).summary.calls == 0
