@@ -52,7 +52,7 @@ class Call:
 
     def receive(self, reply: Reply) -> None:
         """Take in a reply that was paid for. One that is no answer to this question gets a failure."""
-        if not (reply.ending or reply.failure or reply.was_streamed):
+        if not (reply.ending or reply.failure or reply.may_have_broken_off):
             self._infer_ending(reply)
         reply.failure = reply.failure or self._fault(reply)
         self.replies.append(reply)

@@ -28,7 +28,7 @@ class Reply:
     text: str = ""  # without the model's thinking
     ending: str | None = None  # "whole", "cut" or "refused"; None if the endpoint did not say
     ending_is_inferred: bool = False
-    was_streamed: bool = False
+    may_have_broken_off: bool = False  # a stream that ended with no finish reason
     thought: bool = False
     failure: Failure | None = None
     turned_away: Failure | None = None  # the error by which the prompt was refused, at no cost
@@ -89,7 +89,7 @@ def read_reply(body: str, status: int = 200, headers: Mapping[str, str] | None =
             return _refusal(reply, failure, had_begun=bool(choice))
         reply.failure = failure
         return reply
-    reply.was_streamed = dig(data, "object") == STREAMED
+    reply.may_have_broken_off = not finish and dig(data, "object") == STREAMED
     reply.model = str(dig(data, "model") or "") or None
     reply.provider = str(dig(data, "provider") or "") or None
     if choice:
