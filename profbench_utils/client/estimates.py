@@ -57,7 +57,9 @@ def _bound(pending: list[Call], ledger: Ledger) -> float:
     doubtful = [
         call
         for call in ledger.calls.values()
-        if call.settings.checks_left and call.is_done() and any(reply.cut for reply in call.sound)
+        if (call.settings.checks_left or call.settings.seen.explains)
+        and call.is_done()
+        and any(reply.cut for reply in call.sound)
     ]
     steps = [cost for call in pending + doubtful for cost in _steps(call, ledger.price)]
     return sum(steps) + spare_requests(len(pending)) * max(steps)

@@ -29,7 +29,7 @@ _NOUN = r"answer|verdict|judge?ment|decision|conclusion|assessment|criteri(?:on|
 _HENCE = r"(?:so|thus|hence|therefore|overall|in (?:conclusion|summary|short)),? "
 _LABEL = (
     rf"(?:^(?:[-+•] )?|(?<=[.!?]) +|, (?={_HENCE}))(?:{_HENCE})?(?:the |my )?"
-    rf"(?:(?P<final>final )?(?:{_NOUN})|final(?: \w+)?)(?: is\s*:?|\s*:| [-–—]|$)\s*"  # noqa: RUF001
+    rf"(?:(?P<final>final )?(?:{_NOUN})|final(?: evaluation| result)?)(?: is\s*:?|\s*:| [-–—]|$)\s*"
 )
 # "No doubt" and "No-one" open with the word but give no verdict, so it must end a clause. Nor does "Yes or No".
 _CLAUSE_ENDS = (
@@ -40,7 +40,7 @@ _ALONE = re.compile(rf"(?P<word>{_WORD}|[01])\s*[.!。]?")
 _OPENING = re.compile(rf"(?P<word>{_PLAIN}|(?:un)?met(?= ?[.:-])){_CLAUSE_ENDS}")
 _STATED = re.compile(rf"{_LABEL}(?P<word>(?:{_WORD}){_CLAUSE_ENDS}|[01](?=\.?$))", re.MULTILINE)
 # Too loose to take a verdict from, but enough to put the opening one in doubt.
-_CLAUSE_BEGINS = r"(?:^\W*|[.!?:;=→–—] *| - |\b(?:so|thus|hence|therefore|overall|but|actually|wait),? )"  # noqa: RUF001
+_CLAUSE_BEGINS = r"(?:^\W*|[.!?:;=→–—] *| - |\b(?:so|thus|hence|therefore|overall|but|actually|wait),? )"
 _OWN_CLAUSE = re.compile(
     rf"(?:{_CLAUSE_BEGINS}|\b(?:(?:{_NOUN}) (?:is|(?:should|must|would) be)|i(?: would|d| must)? (?:say|answer)) )"
     rf"(?P<word>{_WORD}){_CLAUSE_ENDS}|, (?P<last>yes|no)[.!]?$",
@@ -128,6 +128,8 @@ def _verdicts(reply: str) -> tuple[set[bool], set[bool]]:
     in_passing = fields | _meanings(*stated)
     if opening:
         in_passing |= _later_clauses(plain) - opening
+    elif stated:
+        in_passing |= _later_clauses(plain[stated[-1].start("word") :])
     return opening, in_passing | opening if in_passing else set()
 
 

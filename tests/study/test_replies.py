@@ -61,6 +61,9 @@ def test_thinking_is_removed_and_nothing_else(report, visible):
         ("Conclusion: no rate is needed, so it passes", None),
         ("Verdict: Yes or No", None),
         ("Answer: 1.5", None),
+        ("No, it is poor.\nFinal score: 1", False),
+        ("### Assessment\nYes, it has a rate. It is the wrong one.\nResult: No", None),
+        ("Right unit? No.\nVerdict: Yes, it is close enough.", True),
     ],
 )
 def test_the_verdict_is_the_conclusion(reply, verdict):
@@ -155,7 +158,7 @@ def test_a_conclusion_can_follow_a_phrase_that_sums_up():
         "Yes, it has no errors. No figure is missing, and no-one would doubt it.",
         "Yes. It answers: no dividend is due.\n- No gaps\nThe criterion is met.",
         "Yes, it says that the covenant is not met.",
-        "No. True, it names a rate, but the wrong one.",
+        "No, it fails. True, it names a rate, but the wrong one.",
         "No. The criterion is met only if a rate is given.",
     ],
 )
