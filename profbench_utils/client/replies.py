@@ -14,6 +14,7 @@ from profbench_utils.study.reply_text import has_thinking, parse_verdict, strip_
 Fixes = dict[str, Any]
 
 ENDINGS = {reason: ending for ending, reasons in KNOWLEDGE["finish_reasons"].items() for reason in reasons}
+STREAMED = "chat.completion.chunk"  # the `object` of a body that was put together from a stream
 UNSEEN_TOKENS = 16  # of a reply's output, that its text need not account for
 ONLY_REASONING = (
     "The server put the whole reply in its reasoning field and left the answer empty. "
@@ -26,8 +27,11 @@ class Reply:
     content: str = ""  # as it came
     text: str = ""  # without the model's thinking
     ending: str | None = None  # "whole", "cut" or "refused"; None if the endpoint did not say
+    ending_is_inferred: bool = False
+    may_have_broken_off: bool = False  # a stream that ended with no finish reason
     thought: bool = False
     failure: Failure | None = None
+    turned_away: Failure | None = None  # the error by which the prompt was refused, at no cost
     model: str | None = None
     provider: str | None = None
     tokens_in: int | None = None
@@ -81,10 +85,11 @@ def read_reply(body: str, status: int = 200, headers: Mapping[str, str] | None =
     has_message = isinstance(dig(choice, "message"), dict) or isinstance(output, list)
     if status != 200 or error or not (has_message or reply.refused):
         failure = _read_failure(body, error, status, headers or {})
-        if isinstance(data, dict) and failure.is_about_content:
-            return _refusal(reply, had_begun=bool(choice))
+        if (isinstance(data, dict) or status != 200) and failure.is_about_content:  # a torn 200 may hold any words
+            return _refusal(reply, failure, had_begun=bool(choice))
         reply.failure = failure
         return reply
+    reply.may_have_broken_off = not finish and dig(data, "object") == STREAMED
     reply.model = str(dig(data, "model") or "") or None
     reply.provider = str(dig(data, "provider") or "") or None
     if choice:
@@ -104,10 +109,11 @@ def _read_failure(body: str, error: Any, status: int, headers: Mapping[str, str]
     return Failure(message, int(code) if code.isdecimal() else None, retry_after(headers, message))
 
 
-def _refusal(reply: Reply, had_begun: bool) -> Reply:
+def _refusal(reply: Reply, error: Failure, had_begun: bool) -> Reply:
     """A prompt that was turned away with an error used no tokens, unless the endpoint counts some."""
     if reply.tokens_in is None and not had_begun:
         reply = Reply(tokens_in=0, tokens_out=0, tokens_reasoning=0, billed_usd=reply.billed_usd or 0)
+        reply.turned_away = None if reply.billed_usd else error
     reply.ending = "refused"
     return reply
 

@@ -9,6 +9,7 @@ from profbench_utils.client.protocol import CHECKS, Settings
 from profbench_utils.client.schedule import by_prefix, dispatch
 
 PROBES = 3  # calls that may fail before any has worked
+REFUSED_PROMPTS = 20  # that may be turned away before any is answered
 REPLIES_WITHOUT_VERDICT = 20
 REPLIES_WITHOUT_THINKING = 10
 THINKING_EFFORTS = ("medium", "high", "xhigh", "max")  # at lower ones a model may rightly skip its thinking
@@ -23,7 +24,10 @@ async def trial(engine: Engine, settings: Settings) -> None:
     while queue and size and not engine.stopped:
         calls, queue = queue[:size], queue[size:]
         await dispatch(engine, calls)
-        if settings.seen.fixes is None and (note := calls[0].note) and not engine.stopped:
+        if len(engine.ledger.doubted) >= REFUSED_PROMPTS:
+            engine.stop(engine.ledger.all_refused())
+        has_failed = settings.seen.fixes is None and calls[0] not in engine.ledger.doubted
+        if has_failed and (note := calls[0].note) and not engine.stopped:
             failed += 1
             if failed == PROBES or not queue:
                 engine.stop(f"No call worked. {note}")
@@ -72,7 +76,7 @@ def _reason_to_stop(settings: Settings, last_calls: list[Call]) -> str | None:
         )
     if seen.explains and settings.max_tokens and seen.longest_check > settings.max_tokens:
         return (
-            f"The judge's first token is not its verdict, and it took up to {seen.longest_check:,} tokens to conclude. "
+            f"The judge does not conclude in its first token: it took up to {seen.longest_check:,} tokens. "
             f"--max-tokens {settings.max_tokens} would cut it off; raise that or leave it out."
         )
     return None

@@ -109,6 +109,7 @@ def test_a_reply_that_did_not_finish_is_no_report_and_is_asked_for_again(task, s
         lambda: error(400, "The prompt was filtered.", code="content_filter"),
         lambda: error(400, "Your prompt was flagged as potentially violating our usage policy", code="invalid_prompt"),
         lambda: web.json_response({"error": "Content violates usage guidelines"}, status=403),
+        lambda: web.Response(text="Content violates usage guidelines", status=403),
         lambda: {"choices": [{"message": None, "finish_reason": "content_filter"}]},
         lambda: {"error": {"code": "content_filter", "message": "Filtered."}},
     ],
@@ -276,3 +277,36 @@ def test_openrouter_searches_with_a_tool(task, serve):
 def test_search_where_there_is_none_is_an_error(task, serve, endpoint):
     with pytest.raises(InputError, match="no web search"):
         models.generate(task, "m", base_url=serve().url, endpoint=endpoint, context="search")
+
+
+@pytest.mark.parametrize(
+    ("message", "requests"), [("Your account has been flagged for unusual activity", 1), ("Flagged by our systems", 2)]
+)
+def test_an_endpoint_that_refuses_everything_stops_the_run_and_leaves_no_refusal(study, serve, message, requests):
+    server = serve(lambda _: error(403, message))
+    with pytest.raises(RunStopped, match=message):
+        models.generate(study, "m", base_url=server.url)
+    assert (server.count, len(reports(study))) == (requests, 0)
+    server.script = None
+    models.generate(study, "m", base_url=server.url)
+    assert reports(study)["status"].tolist() == ["ok", "ok"]
+
+
+def test_a_name_owns_its_replies_even_if_it_saved_no_result(study, serve):
+    server = serve(lambda _: ok("Old." if server.count <= 2 else "New."))
+    models.generate(study, "m", base_url=server.url, name="before")
+    shutil.rmtree(study / "reports")  # as a kill leaves it
+    assert models.generate(study, "m", base_url=server.url, name="after").calls == 2
+    assert models.generate(study, "m", base_url=server.url, name="before").calls == 0
+    assert [set(reports(study, name)["response"]) for name in ("before", "after")] == [{"Old."}, {"New."}]
+
+
+@pytest.mark.parametrize(("tokens", "status"), [(5, "ok"), (100, "cut_off")])
+def test_a_whole_body_needs_no_finish_reason(task, serve, tokens, status):
+    text = "The margin is 12 %. " * 10
+    server = serve(lambda _: web.json_response(ok(text, None, tokens_out=tokens)))
+    for _ in range(2):
+        summary = models.generate(task, "m", base_url=server.url, max_tokens=100)
+        assert (reports(task)["status"].tolist(), server.count) == ([status], 1)
+        assert "gave no finish reason" in summary.departures[0]
+        shutil.rmtree(task / "reports")  # the second time, it is read from the cache
