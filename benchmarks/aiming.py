@@ -38,7 +38,7 @@ def estimates(whole: Study, size: int, aim: bool, seed: int) -> dict[str, float]
 
 
 study = as_one_generator(pb.load("summhay"))
-seeds = range(int(sys.argv[1]) if len(sys.argv) > 1 else 40)
+seeds = range(int(sys.argv[1]) if len(sys.argv) > 1 else 15)
 plans = [("aimed", SIZE), *(("random", size) for size in RANDOM_SIZES)]
 runs = {
     (how, size): pd.DataFrame(estimates(study, size, how == "aimed", seed) for seed in seeds) for how, size in plans
