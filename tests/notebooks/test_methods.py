@@ -69,10 +69,10 @@ def test_length_that_only_follows_the_generator_is_not_estimated(tmp_path):
     assert found["note"]["own family"] == "cannot be estimated: it never varies"
 
 
-def test_scores_in_view_are_those_of_table_3(tmp_path):
+def test_scores_in_view_are_the_judges_in_table_3(tmp_path):
     notebook = run_on("generator_scores", tmp_path, verdict_sheet(1, 10))
     in_view = notebook["by_hand"].droplevel("judge").to_dict()
-    assert in_view == pytest.approx(pb.score(verdict_sheet(1, 10)).generators["score"].to_dict())
+    assert in_view == pytest.approx(pb.score(verdict_sheet(1, 10)).generators["judge_score"].to_dict())
 
 
 def test_fleiss_kappa_by_hand(tmp_path):

@@ -142,7 +142,8 @@ def test_healthbench_points_and_clipping(tmp_path):
     records = pb.score(study).records
     # a: (3/10 + 5/5) / 2. b: (7/10 − 10/5) / 2 is clipped only after averaging. c: (1 + 0) / 2.
     assert [value(records, "score", generator=name) for name in met] == pytest.approx([65, 0, 50])
-    assert value(records, "score", generator="c", slice="accuracy") == pytest.approx(80)
+    # Every criterion is on the one axis, so by HealthBench's rule its score is the overall one.
+    assert [value(records, "score", generator=name, slice="accuracy") for name in met] == pytest.approx([65, 0, 50])
     assert json.dumps(study.tasks["messages"][0]).count("role") == 2
 
 
