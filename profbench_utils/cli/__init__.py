@@ -1,5 +1,6 @@
 """The `profbench` command. Commands import what they need when they run, so that `--help` is quick."""
 
+import gc
 import logging
 import sys
 from collections.abc import Callable
@@ -43,8 +44,11 @@ def main() -> None:
     log.addHandler(logging.StreamHandler())
     log.setLevel(logging.INFO)
     log.propagate = False
+    gc.set_threshold(100_000)  # imports and rows make many objects and little garbage
     try:
         app()
     except (InputError, OSError, RunStopped) as error:
         log.error(f"Error: {error}")
         sys.exit(3 if isinstance(error, RunStopped) else 2)
+    finally:
+        gc.freeze()  # Python would search all of them once more on its way out

@@ -63,7 +63,7 @@ def score(
         records = records.drop(columns=ranges)
     if form == "csv":
         return print(csv_text(records), end="")
-    rows = records.to_dict("records")
+    rows = [dict(zip(records, row, strict=True)) for row in records.to_numpy().tolist()]
     for row in rows:
         if row["metric"] not in ("score", "macro_f1"):
             for key in ranges:

@@ -94,9 +94,21 @@ def _distinct(sheet: Sheet, column: str) -> tuple[pd.Series, np.ndarray]:
     cells = sheet.cells[column]
     if pd.api.types.infer_dtype(cells) != "string":  # lists cannot be told apart as they are, nor 1 from True
         cells = text(sheet, column)
-    codes = pd.factorize(cells, use_na_sentinel=False)[0]
-    firsts = sheet.cells[[column]].take(np.unique(codes, return_index=True)[1])
-    return text(replace(sheet, cells=firsts), column), codes
+    codes, firsts = _numbered(pd.factorize(cells)[0])
+    return text(replace(sheet, cells=sheet.cells[[column]].take(firsts)), column), codes
+
+
+def _numbered(numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Whole numbers as 0, 1, 2 in the order in which they turn up, and the place where each first does."""
+    codes = pd.factorize(numbers)[0]
+    return codes, np.flatnonzero(np.diff(np.maximum.accumulate(codes), prepend=-1))
+
+
+def distinct_rows(sheet: Sheet, columns: list[str]) -> tuple[Sheet, np.ndarray]:
+    """The rows that differ from all earlier ones in these columns, and where each row's like stands among them."""
+    texts = pd.DataFrame({column: _distinct(sheet, column)[1] for column in columns if column in sheet})
+    codes, firsts = _numbered(texts.groupby(list(texts), sort=False).ngroup().to_numpy())
+    return replace(sheet, cells=sheet.cells.take(firsts)), codes
 
 
 def _tidy(name: str) -> str:
@@ -210,15 +222,21 @@ def yes_no(sheet: Sheet, column: str, replies: bool = False) -> pd.Series:
         return None
 
     values = _each(sheet, column, convert, "boolean")
-    if replies:
+    if replies and values.hasnans:
         unread = text(sheet, column)[values.isna()].dropna()
         values = values.fillna(unread.map({reply: parse_verdict(reply) for reply in set(unread)}).astype("boolean"))
     return values
 
 
+def reply_texts(sheet: Sheet, column: str, verdicts: pd.Series) -> pd.Series:
+    """The cells that say more than their verdict, or that hold none."""
+    written, codes = _distinct(sheet, column)
+    says_more = verdicts[written.index].isna() | (written.str.len() > len("False"))
+    return written.where(says_more).take(codes).set_axis(sheet.cells.index)
+
+
 def once_per(sheet: Sheet, rows: pd.DataFrame, keys: list[str], hint: str = "Make them agree.") -> pd.DataFrame:
     """One row a key. A value may be given once or repeated, but not contradicted."""
-    rows = rows.drop_duplicates()  # a verdict table repeats what it says of a task on every row
     groups = rows.groupby(keys, sort=False)
     for column in rows.columns.drop(keys):
         if rows[column].notna().any():

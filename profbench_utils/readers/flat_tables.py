@@ -93,21 +93,32 @@ def add_verdicts(study: Study, sheet: Sheet, replace: bool) -> Study:
     labelled = ["human", "given", "rater", *rater_columns(sheet)]
     described = ["criterion", "weight", "domain", "criterion_type", "prompt", "response"]
     check_headings(sheet, [*PAIR, *judged, *labelled, *described])
-    keys = _pair_keys(study, sheet)
-    rows = keys.assign(judge=cells.names(sheet, "judge") if "judge" in sheet else "judge")
+    about_pairs, places = cells.distinct_rows(sheet, [*PAIR, *labelled, *described])  # they are repeated for each judge
+    keys = _pair_keys(study, about_pairs)
+    rows = keys.take(places).set_axis(sheet.cells.index)
+    rows = rows.assign(judge=cells.names(sheet, "judge") if "judge" in sheet else "judge")
     rows["verdict"] = cells.yes_no(sheet, "verdict", replies=True)
-    raters = cells.names(sheet, "rater", required=False)
-    repeated = rows.assign(rater=raters).duplicated([*KEYS["verdicts"], "rater"])
+    raters = {"rater": cells.names(sheet, "rater", required=False)} if "rater" in sheet else {}
+    pair = keys.groupby(PAIR).ngroup().to_numpy()[places]
+    repeated = rows[["judge"]].assign(pair=pair, **raters).duplicated()
     if repeated.any():
         hint = "If these are two samples or two judges, add that column."
         cells.once_per(sheet, rows, KEYS["verdicts"], hint)
         sheet.refuse(repeated, "criterion_id", f"repeats {name_rows(rows[repeated], PAIR)}. {hint}")
-    written = cells.text(sheet, "verdict")
-    rows["reply"] = written.where(rows["verdict"].isna() | (written.str.len() > 5))
+    rows["reply"] = cells.reply_texts(sheet, "verdict", rows["verdict"])
     if len(unread := rows[rows["verdict"].isna()].dropna(subset="reply")):
         first = f"row {unread.index[0]}, column verdict: {unread['reply'].iloc[0][:40]!r}"
         log.warning(f"{sheet.source}: {len(unread)} cells are neither Yes nor No, so they are unscored ({first}).")
     rows["reply"] = cells.text(sheet, "reply").fillna(rows["reply"])
+    verdicts = rows.assign(**{name: cells.amounts(sheet, name) for name in _USAGE})
+    if raters:  # the verdict is repeated for each rater
+        verdicts = cells.once_per(sheet, verdicts, KEYS["verdicts"])
+    parts = _described_parts(study, about_pairs, keys)
+    return extend(study, sheet.source, replace, **parts, verdicts=verdicts)
+
+
+def _described_parts(study: Study, sheet: Sheet, keys: pd.DataFrame) -> dict[str, pd.DataFrame]:
+    """The tasks, criteria, reports and labels that a verdict table brings with it."""
     reports = cells.once_per(sheet, keys[REPORT].assign(response=cells.text(sheet, "response")), REPORT)
     parts = rubric_parts(sheet, keys)
     parts["tasks"] = parts["tasks"].drop(columns="filepaths")  # only a rubric brings documents
@@ -117,8 +128,4 @@ def add_verdicts(study: Study, sheet: Sheet, replace: bool) -> Study:
         with_texts = held["generator"][held["response"].notna()]
         by_id_alone = keys["generator"].isin(with_texts) & cells.text(sheet, "response").isna()
         _refuse_unknown(sheet, keys[by_id_alone], study.reports, REPORT)
-    verdicts = rows.assign(**{name: cells.amounts(sheet, name) for name in _USAGE})
-    if "rater" in sheet:  # the verdict is repeated for each rater
-        verdicts = cells.once_per(sheet, verdicts, KEYS["verdicts"])
-    labels = _label_rows(sheet, keys)
-    return extend(study, sheet.source, replace, **parts, reports=reports, labels=labels, verdicts=verdicts)
+    return parts | {"reports": reports, "labels": _label_rows(sheet, keys)}

@@ -8,14 +8,14 @@ import json
 import re
 import shlex
 import zipfile
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import islice
-from operator import itemgetter
+from itertools import count, islice
 from pathlib import Path
 from sys import intern
 from typing import Any, NoReturn, TypeAlias
 
+import numpy as np
 import pandas as pd
 from pydantic_core import from_json
 
@@ -28,7 +28,7 @@ MAX_TITLE_ROWS = 50
 EXCEL_CELL_CHARS = 32_767
 
 Source: TypeAlias = Path | str | pd.DataFrame
-Row = tuple[int, tuple[Any, ...]]
+Row = tuple[int, list[Any]]
 
 
 @dataclass(frozen=True)
@@ -180,7 +180,15 @@ def _read_delimited(file: Path, text: str, headings: Headings) -> Sheet:
     delimiter = max(",;\t|", key=lambda mark: max(map(headings.count_known, _top_rows(top, mark)), default=0))
     if text.count("\n") > MAX_ROWS:  # cells can span lines, so only then are the rows counted
         _check_size(file, sum(map(any, csv.reader(io.StringIO(text), delimiter=delimiter))) - 1, MAX_ROWS, "rows")
-    cells = _below_header(str(file), _split(file, text, delimiter), headings)
+    numbers = count(1)
+    with file.open(encoding="utf-8-sig") as lines:
+        rows = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
+        try:
+            cells = _below_header(str(file), zip(numbers, rows, strict=False), headings, is_text=True)
+        except csv.Error as error:
+            raise InputError(
+                f"{file}, row {next(numbers) - 1}: a quotation mark is unclosed or out of place. Save it as xlsx."
+            ) from error
     return Sheet(str(file), cells, file.parent, semicolons=delimiter == ";")
 
 
@@ -188,21 +196,7 @@ def _top_rows(text: str, delimiter: str) -> Iterator[list[str]]:
     return islice(csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True), MAX_TITLE_ROWS + 1)
 
 
-def _split(file: Path, text: str, delimiter: str) -> Iterator[Row]:
-    lines = map(itemgetter(0), re.finditer(r"[^\n]*\n|[^\n]+", text))
-    number = 0
-    try:
-        rows = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
-        for number, row in enumerate(rows, 1):
-            yield number, tuple(map(intern, row))
-    except csv.Error as error:
-        raise InputError(
-            f"{file}, row {number + 1}: a quotation mark is unclosed or out of place. Save it as xlsx."
-        ) from error
-
-
-def _below_header(source: str, rows: Iterable[Row], headings: Headings) -> pd.DataFrame:
-    rows = iter(rows)
+def _below_header(source: str, rows: Iterator[Row], headings: Headings, is_text: bool = False) -> pd.DataFrame:
     header = next((row for _, row in islice(rows, MAX_TITLE_ROWS + 1) if headings.count_known(row) >= 2), None)
     if header is None:
         raise InputError(
@@ -211,21 +205,23 @@ def _below_header(source: str, rows: Iterable[Row], headings: Headings) -> pd.Da
         )
     names = [str(cell or "").strip() for cell in header]
     width = max(place for place, heading in enumerate(names, 1) if heading)
-    header, numbers, body = tuple(names[:width]), [], []
+    header, numbers = names[:width], []
+    body: list[Any] = []  # the cells, row after row
     for number, row in rows:
         if len(row) != width:
             if _has_text(row[width:]):
                 raise InputError(
                     f"{source}, row {number}, column {width + 1}: a cell with no heading. Is a comma unquoted?"
                 )
-            row = (*row, *[None] * width)[:width]
+            row = [*row, *[""] * width][:width]
         if _has_text(row) and row != header:  # joined files repeat their headings
             numbers.append(number)
-            body.append(row)
-            if len(body) > MAX_ROWS:
+            body += map(intern, row) if is_text else row  # a verdict table repeats long texts on many rows
+            if len(numbers) > MAX_ROWS:
                 break
-    _check_size(source, len(body), MAX_ROWS, "rows")
-    return headings.apply(source, pd.DataFrame(body, index=numbers, columns=list(header), dtype=object))
+    _check_size(source, len(numbers), MAX_ROWS, "rows")
+    cells = np.fromiter(body, object, len(body)).reshape(-1, width)
+    return headings.apply(source, pd.DataFrame(cells, np.array(numbers, int), header, dtype=object))
 
 
 def _has_text(cells: Sequence[Any]) -> bool:
@@ -259,7 +255,7 @@ def _read_workbook(file: Path, headings: Headings, tab_name: str | None) -> Shee
             f"Choose one, as with --sheet {shlex.quote(tabs[0].title)}"
         )
     rows = ([_shown(cell) for cell in row] for tab in tabs for row in tab.iter_rows())
-    return Sheet(str(file), _below_header(str(file), enumerate(map(tuple, rows), 1), headings), file.parent)
+    return Sheet(str(file), _below_header(str(file), enumerate(rows, 1), headings), file.parent)
 
 
 def _shown(cell: Any) -> Any:

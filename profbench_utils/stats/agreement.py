@@ -7,18 +7,21 @@ from profbench_utils.stats.intervals import (
     MAX_UNSCORED,
     TASK,
     Estimate,
+    add_up,
+    bounds_by,
     by_domain,
     by_type,
-    estimate_by,
-    jackknife,
+    jackknives,
     sum_by,
     withhold,
 )
+from profbench_utils.stats.scores import GRADED
 from profbench_utils.study.schema import ALL
 
 CONFUSION = ["true_yes", "false_yes", "false_no", "true_no"]
 COUNTED = [*CONFUSION, "squares"]
 GAPS = ["open_yes", "open_no", "open_both"]  # unscored, by its label; both where the label is lost too
+_TALLIED = [*COUNTED, *GAPS, "pairs"]
 
 
 def confusion(verdict: pd.Series, human: pd.Series) -> dict[str, pd.Series]:
@@ -28,7 +31,7 @@ def confusion(verdict: pd.Series, human: pd.Series) -> dict[str, pd.Series]:
 
 
 def tallies(table: pd.DataFrame, keys: list[str]) -> pd.DataFrame:
-    """The labelled pairs by `keys`: the weight in each cell of CONFUSION and GAPS, and the sum of its `squares`."""
+    """The labelled `pairs` by `keys`: the weight in each cell of CONFUSION and GAPS, and the sum of its `squares`."""
     rows = table.loc[table["labelled"], [*keys, "verdict", "human", "label_weight"]]
     # Each cell is a verdict and a label, with −1 for none.
     verdict, human = (rows[name].astype(float).fillna(-1).to_numpy() for name in ["verdict", "human"])
@@ -38,7 +41,18 @@ def tallies(table: pd.DataFrame, keys: list[str]) -> pd.DataFrame:
         name: weight * ((verdict == said) & (human == label))
         for name, (said, label) in zip([*CONFUSION, *GAPS], places, strict=True)
     }
-    return sum_by(rows, keys, **cells, squares=weight**2 * (verdict >= 0))
+    return sum_by(rows, keys, **cells, squares=weight**2 * (verdict >= 0), pairs=pd.Series(1, rows.index))
+
+
+def label_counts(table: pd.DataFrame) -> pd.DataFrame:
+    """`tallies` by judge, report and criterion type, which is all that agreement and bias are computed from."""
+    counts = tallies(table, ["judge", "generator", *TASK, "sample", "criterion_type"])
+    return counts.assign(**{f"unknown_{role}": counts[role].isin(unknown(table, role)) for role in GRADED})
+
+
+def summed(counts: pd.DataFrame, keys: list[str]) -> pd.DataFrame:
+    """`label_counts` by fewer keys."""
+    return sum_by(counts, keys, **counts[_TALLIED])
 
 
 def unknown(table: pd.DataFrame, role: str) -> set[str]:
@@ -65,31 +79,28 @@ def f1_step(totals: np.ndarray) -> np.ndarray:
     return np.abs(macro_f1_of(one_more) - macro_f1_of(counts)).max(-1)
 
 
-def f1_estimate(tasks: pd.DataFrame) -> Estimate:
-    """From one judge's `tallies` by task."""
-    tasks = tasks[tasks["squares"] > 0]
-    return jackknife(macro_f1_of, tasks[COUNTED].to_numpy(), tasks["stratum"].to_numpy(), f1_step)
-
-
-def f1_difference(first: np.ndarray, second: np.ndarray, strata: np.ndarray) -> Estimate:
-    """Macro-F1 of one judge minus another's, from their COUNTED by task on the same pairs."""
+@np.errstate(divide="ignore", invalid="ignore")
+def f1_differences(first: np.ndarray, second: np.ndarray, strata: np.ndarray, group: np.ndarray) -> list[Estimate]:
+    """For each group of tasks: Macro-F1 of one judge minus another's, from their COUNTED by task on the same pairs."""
 
     def difference(totals: np.ndarray) -> np.ndarray:
-        return macro_f1_of(totals[..., :5]) - macro_f1_of(totals[..., 5:])
+        return macro_f1_of(totals) @ [1, -1]
 
-    def step(totals: np.ndarray) -> np.ndarray:
-        return np.maximum(f1_step(totals[..., :5]), f1_step(totals[..., 5:]))
-
-    sums, swapped = np.hstack([first, second]), np.hstack([second, first])
-    found = jackknife(difference, sums, strata, step)
-    return found.tested((found.value - difference(sums.sum(0) - sums + swapped)) / 2)
+    sums = np.stack([first, second], axis=1)  # tasks × judges × COUNTED
+    totals = add_up(sums, group)[group]
+    parts = (difference(totals) - difference(totals - sums + sums[:, ::-1])) / 2  # with one task's sides swapped
+    found = jackknives(difference, sums, strata, lambda totals: f1_step(totals).max(-1), group)
+    return [gap.tested(parts[group == number]) for number, gap in enumerate(found)]
 
 
 def paired_f1(pairs: pd.DataFrame, first: pd.Series, second: pd.Series) -> Estimate:
     """The same for two columns of verdicts, on the labelled pairs that both scored."""
     both = pairs[first.notna() & second.notna() & pairs["human"].notna()]
     one, other = (tallies(both.assign(verdict=verdict[both.index]), TASK) for verdict in (first, second))
-    return f1_difference(one[COUNTED].to_numpy(), other[COUNTED].to_numpy(), one["stratum"].to_numpy())
+    if one.empty:
+        return Estimate(np.nan, p=1)
+    sides = one[COUNTED].to_numpy(), other[COUNTED].to_numpy()
+    return f1_differences(*sides, one["stratum"].to_numpy(), np.zeros(len(one), int))[0]
 
 
 def verdicts_by_pair(table: pd.DataFrame, column: str = "verdict") -> tuple[pd.DataFrame, pd.DataFrame]:
@@ -108,25 +119,28 @@ def _range(counts: np.ndarray, open_yes: float, open_no: float, open_both: float
     return macro_f1_of(all_wrong).min(), macro_f1_of(all_right).max()
 
 
-def macro_f1(table: pd.DataFrame, slices: bool = True) -> pd.DataFrame:
+def macro_f1(counts: pd.DataFrame, slices: bool = True) -> pd.DataFrame:
     """Each judge's Macro-F1 by slice, with its interval and its range over the unscored pairs."""
-    sums = tallies(table, ["judge", *TASK, "criterion_type"])
-    by_task = sums.drop(columns="criterion_type").groupby(["judge", *TASK], as_index=False).sum()
-    parts = [by_domain(by_task), by_type(sums, ["judge", *TASK])] if slices else [by_task.assign(slice=ALL)]
-    sums = pd.concat(parts, ignore_index=True)
+    keys = ["judge", *TASK]
+    sums = summed(counts, keys).assign(slice=ALL)
+    if slices:
+        typed = by_type(counts[[*keys, "criterion_type", *_TALLIED]], keys)
+        sums = pd.concat([by_domain(sums), typed], ignore_index=True)
     totals = sums.groupby(["judge", "slice"])[[*CONFUSION, *GAPS]].sum()
-    worst, best = np.reshape([_range(own[:4], *own[4:]) for own in totals.to_numpy()], (-1, 2)).T
-    estimates = estimate_by(sums, ["judge", "slice"], COUNTED, macro_f1_of, f1_step).reindex(totals.index)
-    estimates = withhold(estimates, totals[GAPS].sum(axis=1) / totals.sum(axis=1)).assign(worst=worst, best=best)
-    estimates.loc[estimates.index.isin(unknown(table, "judge"), level="judge")] = np.nan
+    estimates = bounds_by(sums, ["judge", "slice"], COUNTED, macro_f1_of, f1_step).reindex(totals.index)
+    estimates = estimates.assign(worst=estimates["value"], best=estimates["value"])
+    if (has_gaps := totals[GAPS].any(axis=1)).any():
+        estimates.loc[has_gaps, ["worst", "best"]] = [_range(own[:4], *own[4:]) for own in totals[has_gaps].to_numpy()]
+    estimates = withhold(estimates, totals[GAPS].sum(axis=1) / totals.sum(axis=1))
+    estimates.loc[estimates.index.isin(counts["judge"][counts["unknown_judge"]], level="judge")] = np.nan
     return estimates.reset_index()
 
 
 def usage(table: pd.DataFrame) -> pd.DataFrame:
     """Each judge's total cost and mean tokens a call. One verdict of unknown cost makes the total unknown."""
-    judge = table["judge"].astype("str")
+    judge = table["judge"]
     paid = table["verdict"].notna() | table["reply"].notna()
     costs = table[["cost_usd", "billed_usd"]]
-    unknown = costs.isna().where(paid, False, axis=0).groupby(judge).any()
+    unknown = (costs.isna() & paid.to_numpy()[:, None]).groupby(judge).any()
     totals = costs.groupby(judge).sum(min_count=1).mask(unknown)
-    return totals.join(table[["tokens_in", "tokens_out", "tokens_reasoning"]].groupby(judge).mean())
+    return totals.join(table[["tokens_in", "tokens_out", "tokens_reasoning"]].groupby(judge).mean()).rename(str)

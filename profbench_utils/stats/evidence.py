@@ -84,13 +84,13 @@ def _estimate(tasks: pd.DataFrame) -> Estimate:
 
 def label_scores(table: pd.DataFrame) -> pd.DataFrame:
     """Under each judge: `human_score` where a generator's every pair is labelled, `corrected_score` where some are."""
-    has_label = label_of(table).notna()
-    share = has_label.groupby([table["judge"], table["generator"]]).transform("mean")
-    graded = table.loc[share > 0, GRADED].assign(is_whole=share == 1).drop_duplicates()
+    share = label_of(table).notna().groupby([table["judge"], table["generator"]], sort=False).mean()
+    graded = (share == 1)[share > 0].reset_index(name="is_whole")
     # Where every pair is labelled the judge makes no difference, so one stands for all.
     first = graded.groupby(["generator", "is_whole"])["judge"].transform("first")
     graded["stand_in"] = first.where(graded["is_whole"], graded["judge"])
-    rows = table.merge(graded.loc[graded["judge"] == graded["stand_in"], GRADED])
+    stands_in = graded.loc[graded["judge"] == graded["stand_in"], GRADED]
+    rows = table[table["judge"].isin(stands_in["judge"])].merge(stands_in)
     has_label = label_of(rows).notna()
     counts = {"labels": has_label, "open": ~has_label & ~rows["labelled"], "lost": ~has_label & rows["labelled"]}
     sums = sum_by(rows, [*GRADED, *TASK], **_shares(rows, True), **counts, unchecked=rows["unchecked"])

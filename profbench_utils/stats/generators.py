@@ -98,7 +98,7 @@ def _board(verdicts: Verdicts, everywhere: Evidence, names: list[str]) -> tuple[
         judge = verdicts.graders.index[0]
         judged = _judged(verdicts, judge, set(board.index))
         if len(judged := judged[judged["task_id"].isin(evidence.rows["task_id"].unique())]):
-            beside = generator_scores(judged.assign(criterion_type=""), verdicts.study).query("slice == @ALL")
+            beside = generator_scores(judged, verdicts.study, slices=False)
             board = board.assign(judge_score=beside.set_index("generator")["value"])
     board = board.assign(basis=evidence.basis, judge=evidence.judge, graded_by=judge, room=evidence.room)
     board["tasks"] = evidence.rows["task_id"].nunique()

@@ -21,6 +21,7 @@ FEWEST_TASKS = 6  # with fewer, even winning them all is no more than chance
 UNSEEN = 4  # pairs that a lucky sample may have missed, as in Agresti and Coull's interval
 TASK = ["stratum", "domain", "task_id"]
 _MOST_FLIPPED = 18
+_NOTHING = 1e-9  # but rounding
 Statistic = Callable[[np.ndarray], np.ndarray]  # totals on the last axis → value
 
 
@@ -49,21 +50,21 @@ class Estimate:
 
     def tested(self, parts: np.ndarray) -> "Estimate":
         """With p, given each task's part of the value: the larger of the t test's and the sign-flip test's."""
-        parts = parts[np.abs(parts) > 1e-9]
         p = sign_flip_p(parts)
-        if len(parts) >= FEWEST_TASKS and self.error > 0:
+        if (np.abs(parts) > _NOTHING).sum() >= FEWEST_TASKS and self.error > 0:
             p = max(p, float(2 * stdtr(self.df, -abs(self.value) / self.error)))
         return replace(self, p=p)
 
 
 def sign_flip_p(parts: np.ndarray) -> float:
     """How often the parts add up to as much with random signs. For many parts, the least that this can be."""
+    parts = parts[np.abs(parts) > _NOTHING]
     if len(parts) > _MOST_FLIPPED:
         return 2.0 ** (1 - len(parts))
     totals = parts[:1].sum(keepdims=True)
     for part in parts[1:]:
         totals = np.concatenate([totals + part, totals - part])
-    return float((np.abs(totals) >= abs(parts.sum()) - 1e-9).mean())
+    return float((np.abs(totals) >= abs(parts.sum()) - _NOTHING).mean())
 
 
 def ratio(totals: np.ndarray) -> np.ndarray:
@@ -75,7 +76,7 @@ def ratio_step(totals: np.ndarray) -> np.ndarray:
     return 100 * totals[..., 2] / totals[..., 1] ** 2
 
 
-def _add_up(values: np.ndarray, by: np.ndarray) -> np.ndarray:
+def add_up(values: np.ndarray, by: np.ndarray) -> np.ndarray:
     """The sum of the rows with each number in `by`."""
     columns = [np.bincount(by, column) for column in values.reshape(len(values), -1).T]
     return np.column_stack(columns).reshape(-1, *values.shape[1:])
@@ -91,11 +92,11 @@ def deviations(
     cell = pd.factorize(group * len(sums) + pd.factorize(strata)[0])[0]
     has_lone_task = np.bincount(group, np.bincount(cell)[cell] < 2)[group] > 0
     cell = pd.factorize(np.where(has_lone_task, -1 - group, cell))[0]
-    size = np.bincount(cell)[cell][:, None]
-    replicates = statistic(_add_up(sums, group)[group] + (_add_up(sums, cell)[cell] - size * sums) / (size - 1))
-    flat = replicates.reshape(len(sums), -1)
-    pieces = (flat - _add_up(flat, cell)[cell] / size) * np.sqrt((size - 1) / size)
-    return pieces.reshape(replicates.shape), cell
+    size = np.bincount(cell)[cell]  # transposed arrays have their tasks last, where this broadcasts
+    left_out = (add_up(sums, cell)[cell].T - size * sums.T) / (size - 1)
+    replicates = statistic(add_up(sums, group)[group] + left_out.T)
+    pieces = (replicates.T - add_up(replicates, cell)[cell].T / size) * np.sqrt((size - 1) / size)
+    return pieces.T, cell
 
 
 @np.errstate(divide="ignore", invalid="ignore")
@@ -107,7 +108,7 @@ def jackknives(
     `step` is how far one pair moves it. A few such steps are added to the variance, so that tasks which happen to
     agree, or errors too rare to have shown, do not pass for certainty.
     """
-    totals, tasks = _add_up(sums, group), np.bincount(group)
+    totals, tasks = add_up(sums, group), np.bincount(group)
     pieces, cell = deviations(statistic, sums, strata, group)
     of_cells, dfs = np.bincount(cell, pieces**2), np.bincount(cell) - 1
     owner = group[np.unique(cell, return_index=True)[1]]
@@ -134,7 +135,19 @@ def mean_over_tasks(parts: ArrayLike, strata: ArrayLike, step: float = 0) -> Est
     return found.tested(sums[:, 0])
 
 
-def estimate_by(
+def estimates_by(
+    sums: pd.DataFrame, keys: list[str], columns: list[str], statistic: Statistic, step: Statistic
+) -> pd.Series:
+    """An Estimate for each group of per-task sums. A task whose sums are all zero takes no part."""
+    groups, values = sums.groupby(keys), sums[columns].to_numpy(float)
+    found = np.full(groups.ngroups, Estimate(nan))
+    if (counted := values.any(axis=1)).any():
+        group, places = pd.factorize(groups.ngroup().to_numpy()[counted])
+        found[places] = jackknives(statistic, values[counted], sums["stratum"].to_numpy()[counted], step, group)
+    return pd.Series(found, groups.size().index)
+
+
+def bounds_by(
     sums: pd.DataFrame,
     keys: list[str],
     columns: list[str],
@@ -144,30 +157,26 @@ def estimate_by(
     level: float = ALPHA,
 ) -> pd.DataFrame:
     """`value`, `low` and `high` for each group of per-task sums, kept between `floor` and 100."""
-    everyone = sums.groupby(keys).size().index
-    counted = sums[sums[columns].to_numpy().any(axis=1)]
-    groups, found = counted.groupby(keys), []
-    if len(counted):
-        values, strata = counted[columns].to_numpy(float), counted["stratum"].to_numpy()
-        found = jackknives(statistic, values, strata, step, groups.ngroup().to_numpy())
+    found = estimates_by(sums, keys, columns, statistic, step)
     rows = [estimate.within(floor, level) for estimate in found]
-    return pd.DataFrame(rows, groups.size().index, ["value", "low", "high"], float).reindex(everyone)
+    return pd.DataFrame(rows, found.index, ["value", "low", "high"], float)
 
 
 def sum_by(rows: pd.DataFrame, keys: list[str], **columns: pd.Series) -> pd.DataFrame:
     """Sum the given columns by the rows' keys. Missing values count as zero."""
-    groups = rows.groupby(keys)
-    group = groups.ngroup().to_numpy()
+    implied = ["stratum", "domain"] if "task_id" in keys else []
+    group = rows.groupby([key for key in keys if key not in implied]).ngroup().to_numpy()
     sums = {name: np.bincount(group, column.to_numpy(float, na_value=0)) for name, column in columns.items()}
-    first = np.unique(group, return_index=True)[1]
-    names = {key: rows[key].take(first).astype("int64" if key == "sample" else "str").array for key in keys}
+    member = np.zeros(group.max(initial=-1) + 1, int)
+    member[group] = np.arange(len(group))
+    names = {key: rows[key].take(member).astype("int64" if key == "sample" else "str").array for key in keys}
     return pd.DataFrame(names | sums)
 
 
 def by_domain(sums: pd.DataFrame) -> pd.DataFrame:
     """The rows twice: in the slice All, and in their domain's."""
     return pd.concat(
-        [sums.assign(slice=ALL), sums.assign(slice=sums["domain"]).query("slice != ''")], ignore_index=True
+        [sums.assign(slice=ALL), sums.assign(slice=sums["domain"])[sums["domain"] != ""]], ignore_index=True
     )
 
 
@@ -176,7 +185,7 @@ def by_type(sums: pd.DataFrame, keys: list[str]) -> pd.DataFrame:
     types = {cell: split_types(cell) for cell in sums["criterion_type"].unique()}
     named = [(cell, name) for cell, names in types.items() for name in names]
     rows = sums.merge(pd.DataFrame(named, columns=["criterion_type", "slice"], dtype="str"))
-    return rows.drop(columns="criterion_type").groupby([*keys, "slice"], as_index=False).sum()
+    return sum_by(rows, [*keys, "slice"], **rows.drop(columns=[*keys, "slice", "criterion_type"]))
 
 
 def withhold(estimates: pd.DataFrame, unscored_share: pd.Series) -> pd.DataFrame:

@@ -1,12 +1,24 @@
 """The judges' leaderboard, and which of them to use."""
 
+from functools import cache
+
 import numpy as np
 import pandas as pd
 
-from profbench_utils.stats.agreement import COUNTED, f1_difference, f1_estimate, macro_f1, tallies, unknown, usage
+from profbench_utils.stats.agreement import (
+    COUNTED,
+    f1_differences,
+    f1_step,
+    label_counts,
+    macro_f1,
+    macro_f1_of,
+    summed,
+    unknown,
+    usage,
+)
 from profbench_utils.stats.bias import bias, bias_index
 from profbench_utils.stats.evidence import FEWEST_LABELS
-from profbench_utils.stats.intervals import ALPHA, MAX_UNSCORED, TASK, Estimate, sum_by
+from profbench_utils.stats.intervals import ALPHA, MAX_UNSCORED, TASK, Estimate, estimates_by, sum_by
 from profbench_utils.stats.ranking import standings
 from profbench_utils.stats.records import overall
 
@@ -15,24 +27,31 @@ LITTLE_BETTER, CLOSE = 60, 3
 _ADVICE = ["expected", "expected_low", "expected_high", "close", "more_labels"]
 
 
-def _agreement(table: pd.DataFrame, f1: pd.DataFrame, partial: bool = False) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """`f1` with its standings, and the tallies by judge and task. Judges of only some pairs stand if `partial`."""
-    sums = tallies(table, ["judge", *TASK])
-    pairs = sum_by(table, ["judge"], pairs=table["labelled"]).set_index("judge")["pairs"].astype(int).reindex(f1.index)
+def _agreement(counts: pd.DataFrame, f1: pd.DataFrame, partial: bool = False) -> pd.DataFrame:
+    """`f1` with its standings. Judges of only some pairs stand if `partial`."""
+    sums = summed(counts, ["judge", *TASK])
+    pairs = sums.groupby("judge")["pairs"].sum().astype(int).reindex(f1.index)
     task, strata = (pd.factorize(sums[key])[0] for key in ["task_id", "stratum"])
-    places = sums.groupby("judge").indices
     # With every unscored verdict wrong, and with every one right.
     counted, yes, no = sums[COUNTED].to_numpy(), sums[["open_yes"]].to_numpy(), sums[["open_no"]].to_numpy()
     worst = counted + yes * [0, 0, 1, 0, 0] + no * [0, 1, 0, 0, 0]
     best = counted + yes * [1, 0, 0, 0, 0] + no * [0, 0, 0, 1, 0]
 
+    @cache
+    def leads(first: str) -> dict[str, Estimate]:
+        """Over every judge at once, each on the tasks that the two share."""
+        own = np.flatnonzero(sums["judge"] == first)
+        place = pd.Index(task[own]).get_indexer(task)
+        shared = place >= 0
+        group, judges = pd.factorize(sums["judge"][shared])
+        found = f1_differences(worst[own[place[shared]]], best[shared], strata[shared], group)
+        return dict(zip(judges, found, strict=True))
+
     def difference(first: str, second: str) -> Estimate:
-        _, one, other = np.intersect1d(task[places[first]], task[places[second]], return_indices=True)
-        one, other = places[first][one], places[second][other]
-        return f1_difference(worst[one], best[other], strata[one])
+        return leads(first).get(second, Estimate(np.nan, p=1))
 
     whole = f1 if partial else f1[pairs == pairs.max()]
-    return f1.assign(pairs=pairs).join(standings(whole["value"], whole, difference)), sums
+    return f1.assign(pairs=pairs).join(standings(whole["value"], whole, difference))
 
 
 def graders(table: pd.DataFrame) -> pd.Series:
@@ -40,14 +59,14 @@ def graders(table: pd.DataFrame) -> pd.Series:
 
     Those not clearly behind in Macro-F1 come first, by their verdicts on unlabelled pairs, on all pairs, then Macro-F1.
     """
-    given = pd.DataFrame({"unlabelled": table["verdict"].mask(table["labelled"]), "all": table["verdict"]})
-    counts = given.groupby(table["judge"].astype("str")).count().astype(float)
-    merits = counts.clip(upper=(1 - MAX_UNSCORED) * counts.max(), axis=1)
-    merits.insert(0, "level", counts["all"] > 0)
-    guesses = pd.Series(False, counts.index)
+    scored = table["verdict"].notna()
+    given = sum_by(table, ["judge"], unlabelled=scored & ~table["labelled"], all=scored).set_index("judge")
+    merits = given.clip(upper=(1 - MAX_UNSCORED) * given.max(), axis=1)
+    merits.insert(0, "level", given["all"] > 0)
+    guesses = pd.Series(False, given.index)
     if table["human"].notna().any():
-        f1, _ = _agreement(table, macro_f1(table, slices=False).set_index("judge"), partial=True)
-        f1 = f1.reindex(counts.index)
+        counts = label_counts(table)
+        f1 = _agreement(counts, macro_f1(counts, slices=False).set_index("judge"), partial=True).reindex(given.index)
         merits = merits.assign(level=merits["level"] & f1["tied"].fillna(True), f1=f1["value"])
         guesses = ((f1["value"] < LITTLE_BETTER) & (f1["high"] < LITTLE_BETTER + 10)) | (f1["best"] < GUESSING + 5)
         guesses &= f1["pairs"] >= FEWEST_LABELS
@@ -63,34 +82,35 @@ def room_for_bias(table: pd.DataFrame) -> pd.Series:
     scored = table.assign(labelled=table["human"].notna() & table["verdict"].notna(), unchecked=False)
     if not scored["labelled"].any():
         return pd.Series(dtype=float)
-    index = bias_index(scored).query("metric == 'bias_index'").set_index("judge")
+    counts = label_counts(scored)
+    index = bias_index(counts).query("metric == 'bias_index'").set_index("judge")
     # With labels on one generator, its bias is set against a generator that the judge gets right.
-    alone = bias(scored).drop_duplicates("judge", keep=False).set_index("judge")[["value", "low", "high"]].abs()
+    alone = bias(counts).drop_duplicates("judge", keep=False).set_index("judge")[["value", "low", "high"]].abs()
     measured, most = index["value"].fillna(alone["value"]), index["high"].fillna(alone.max(axis=1))
-    labels = scored["labelled"].groupby(table["judge"].astype("str")).sum()
+    labels = counts.groupby("judge")["pairs"].sum()
     room = most.where(labels[most.index] >= FEWEST_LABELS).fillna(measured)
     blind = table["judge"][table["generator"].isin(unknown(table, "generator"))].unique()
     return room.mask(room.index.isin(blind), 100).clip(upper=100)
 
 
-def judge_board(table: pd.DataFrame, records: pd.DataFrame) -> pd.DataFrame:
+def judge_board(table: pd.DataFrame, counts: pd.DataFrame, records: pd.DataFrame) -> pd.DataFrame:
     """A row per judge with labelled pairs, best Macro-F1 first."""
     if table["human"].isna().all():
         return pd.DataFrame()
     labelled = table[table["labelled"]]
-    board, sums = _agreement(labelled, overall(records, "macro_f1"))
+    board = _agreement(counts, overall(records, "macro_f1"))
     board = board.rename(columns={"value": "macro_f1"}).join(usage(labelled))
     for metric in ["bias_index", "overall", "bias_p", "bias_floor", "favouritism_p"]:
         board[metric] = overall(records, metric)["value"]
     board["biased"], board["favours"] = _rejected(board["bias_p"]), _rejected(board["favouritism_p"])
-    board["unscored"] = labelled["unscored"].groupby(labelled["judge"].astype("str")).sum()
+    board["unscored"] = labelled["unscored"].groupby(labelled["judge"]).sum().rename(str)
     board["outdone"] = False  # by a judge of only some pairs, which has no rank
     if board["pairs"].nunique() > 1:
-        among_all, _ = _agreement(labelled, overall(records, "macro_f1"), partial=True)
+        among_all = _agreement(counts, overall(records, "macro_f1"), partial=True)
         if among_all["pairs"][among_all["rank"] == 1].max() < board["pairs"].max():
             board["outdone"] = ~among_all["tied"].fillna(True)
     board = board.sort_values("rank", kind="stable")
-    advice = _advice(board.dropna(subset="rank"), sums).reindex(board.index)
+    advice = _advice(board.dropna(subset="rank"), counts).reindex(board.index)
     return board.drop(columns="lead").join(advice).fillna({"recommended": False}).astype({"recommended": bool})
 
 
@@ -105,16 +125,16 @@ def _rejected(p: pd.Series) -> pd.Series:
     return pd.Series(stands, tested.index, dtype="boolean").reindex(p.index)
 
 
-def _advice(ranked: pd.DataFrame, sums: pd.DataFrame) -> pd.DataFrame:
+def _advice(ranked: pd.DataFrame, counts: pd.DataFrame) -> pd.DataFrame:
     """For each ranked judge, allowing for the choice among them all:
 
     the Macro-F1 to expect, with its bounds; whether it is `close` to the first; whether it is `recommended`;
     and about how many `more_labels` would settle whether it beats guessing or, if it does, whether it is close.
     """
     level, rows = ALPHA / max(1, len(ranked)), {}
-    tasks = sums.groupby("judge")
+    estimates = estimates_by(summed(counts, ["judge", *TASK]), ["judge"], COUNTED, macro_f1_of, f1_step)
     for judge, row in ranked.to_dict("index").items():
-        own, lead = f1_estimate(tasks.get_group(judge)), row["lead"] or Estimate(np.nan)
+        own, lead = estimates[judge], row["lead"] or Estimate(np.nan)
         value = row["worst"] if pd.isna(row["macro_f1"]) else row["macro_f1"]
         margin = own.margin(level)
         if value - margin > GUESSING:  # it is settled once the lead is shown to be real, or to be small

@@ -32,15 +32,16 @@ def standings(values: pd.Series, cases: pd.DataFrame, difference: Difference, ro
     maybe_above = ((most > least[:, None]) & ~np.eye(len(values), dtype=bool)).sum(1)
     is_placed = values.notna() | ((surely_above == maybe_above) & ~np.isnan(least) & (len(values) > 1))
     rank = pd.Series(1.0 + surely_above, values.index).where(is_placed)
-    found = pd.DataFrame({"rank": rank, "tied": pd.Series(dtype="boolean"), "lead": None}, values.index)
+    leads: dict[str, Estimate] = {}
+    tied = {}
     if rank.notna().any() and rank.min() == 1:
         first = rank.idxmin()
         for name in values.index[~np.isnan(least)]:
-            found.at[name, "lead"] = lead = difference(first, name)
+            leads[name] = lead = difference(first, name)
             if name == first or lead.tasks >= FEWEST_TASKS:
-                is_behind = rank[name] != 1 and lead.value > room and is_beyond_chance(lead, len(values))
-                found.at[name, "tied"] = not is_behind
-    return found
+                tied[name] = not (rank[name] != 1 and lead.value > room and is_beyond_chance(lead, len(values)))
+    found = pd.DataFrame({"rank": rank, "tied": pd.Series(tied, dtype="boolean")}, values.index)
+    return found.assign(lead=[leads.get(name) for name in values.index])
 
 
 def comparable(answered: dict[str, set[str]]) -> list[str]:

@@ -7,15 +7,15 @@ import pandas as pd
 
 from profbench_utils.stats.intervals import (
     TASK,
+    bounds_by,
     by_domain,
     by_type,
-    estimate_by,
     ratio,
     ratio_step,
     sum_by,
     withhold,
 )
-from profbench_utils.study.schema import Study
+from profbench_utils.study.schema import ALL, Study
 
 GRADED = ["judge", "generator"]
 _REPORT = [*GRADED, *TASK, "sample"]
@@ -58,11 +58,27 @@ def domain_weights(tasks: pd.DataFrame, keys: Sequence[str] = ()) -> pd.Series:
     return 1 / tasks.groupby([*keys, "stratum"])["stratum"].transform("size")
 
 
-def generator_scores(table: pd.DataFrame, study: Study) -> pd.DataFrame:
-    """Scores by slice, with the interval over tasks, `score_sd` of one repeat and the score's `rerun_error`.
+def generator_scores(table: pd.DataFrame, study: Study, slices: bool = True) -> pd.DataFrame:
+    """Scores by slice, with the interval over tasks, `score_sd` of one repeat and the score's `rerun_error`."""
+    reports = report_scores(table).assign(pooled=False)
+    if slices:
+        reports = pd.concat([by_domain(reports), _type_scores(table, study)], ignore_index=True)
+    else:
+        reports = reports.assign(slice=ALL)
+    counts = reports.groupby(_SLICE)[["unscored", "pairs"]].sum()
+    tasks = _tasks(reports, "score", "offered")
+    estimates = bounds_by(tasks, _SLICE, ["weighted", "weight", "squares"], ratio, ratio_step).reindex(counts.index)
+    estimates = withhold(estimates, counts["unscored"] / counts["pairs"])
+    for bound in ["worst", "best"]:
+        estimates[bound] = _mean(_tasks(reports, bound, "total")) if counts["unscored"].any() else estimates["value"]
+    noise = _rerun_noise(reports.dropna(subset="score"), tasks).reindex(estimates.index)
+    return estimates.join(noise.where(estimates["value"].notna(), axis=0)).join(counts).reset_index()
 
-    A criterion type's score is the unweighted share of its verdicts that favour the report. HealthBench, whose tasks
-    are conversations, has its own rule: the score as if the type's criteria were the whole rubric.
+
+def _type_scores(table: pd.DataFrame, study: Study) -> pd.DataFrame:
+    """Each report's score for each criterion type: the unweighted share of those verdicts that favour it, `pooled`.
+
+    HealthBench, whose tasks are conversations, has its own rule: the score as if the type were the whole rubric.
     """
     verdict, keys = table["verdict"].astype(float), [*_REPORT, "criterion_type"]
     pooled = bool(study.tasks["messages"].isna().all())
@@ -70,21 +86,12 @@ def generator_scores(table: pd.DataFrame, study: Study) -> pd.DataFrame:
         typed = _shares(table, keys, pd.Series(1.0, table.index), verdict.mask(table["weight"] < 0, 1 - verdict))
     else:
         typed = _shares(table, keys, table["weight"], verdict)
-    parts = [
-        by_domain(report_scores(table)).assign(pooled=False),
-        _scored(by_type(typed, _REPORT)).assign(pooled=pooled),
-    ]
-    reports = pd.concat(parts, ignore_index=True)
-    counts = reports.groupby(_SLICE)[["unscored", "pairs"]].sum()
-    tasks = _tasks(reports, "score", "offered")
-    estimates = estimate_by(tasks, _SLICE, ["weighted", "weight", "squares"], ratio, ratio_step).reindex(counts.index)
-    estimates = withhold(estimates, counts["unscored"] / counts["pairs"])
-    for bound in ["worst", "best"]:
-        case = _tasks(reports, bound, "total") if counts["unscored"].any() else tasks
-        totals = case.groupby(_SLICE)[["weighted", "weight"]].sum()
-        estimates[bound] = (100 * totals["weighted"] / totals["weight"]).clip(0, 100)
-    noise = _rerun_noise(reports.dropna(subset="score"), tasks).reindex(estimates.index)
-    return estimates.join(noise.where(estimates["value"].notna(), axis=0)).join(counts).reset_index()
+    return _scored(by_type(typed, _REPORT)).assign(pooled=pooled)
+
+
+def _mean(tasks: pd.DataFrame) -> pd.Series:
+    totals = tasks.groupby(_SLICE)[["weighted", "weight"]].sum()
+    return (100 * totals["weighted"] / totals["weight"]).clip(0, 100)
 
 
 def _tasks(reports: pd.DataFrame, column: str, size: str) -> pd.DataFrame:

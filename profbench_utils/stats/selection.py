@@ -8,6 +8,7 @@ from math import inf
 import pandas as pd
 
 from profbench_utils.errors import InputError, log
+from profbench_utils.stats.agreement import label_counts
 from profbench_utils.stats.evidence import label_scores
 from profbench_utils.stats.generators import fully_labelled, generator_board
 from profbench_utils.stats.judges import graders, judge_board, room_for_bias
@@ -36,9 +37,9 @@ def select(
     if by == HUMAN and by not in known:
         judges = []
     if isinstance(source, Study):
-        table = source.table()  # of every judge, since any one's verdicts may have steered the labelling
-        pairs = source.labelled_pairs()[[*PAIR, "domain", "criterion_type", "weight", "human", "tied"]]
-        pairs = pairs.assign(stratum=pairs["domain"] if source.average == "domains" else "")
+        pairs = source.labelled_pairs()
+        table = source.table_of(pairs)  # of every judge, since any one's verdicts may have steered the labelling
+        pairs = pairs[[*PAIR, "domain", "criterion_type", "weight", "human", "tied", "stratum"]]
         chosen = weigh(source, table, pairs, choose("judge", judges, known), adaptive, by)
     else:
         names = choose("judge", judges, known)
@@ -100,8 +101,10 @@ def note_gaps(table: pd.DataFrame, unscored: str = "apart") -> None:
 
 
 def scores_of(verdicts: Verdicts, seed: int = 0) -> Scores:
-    records = score_records(verdicts.table, verdicts.study, seed)
-    judges, (generators, slices) = judge_board(verdicts.table, records), generator_board(verdicts)
+    counts = label_counts(verdicts.table)
+    records = score_records(verdicts.table, counts, verdicts.study, seed)
+    judges = judge_board(verdicts.table, counts, records)
+    generators, slices = generator_board(verdicts)
     ranks = generators.reindex(columns=["judge", "rank"]).rename(columns={"rank": "value"})
     advised = judges.reindex(verdicts.graders.index, columns=["recommended"])["recommended"].eq(True)
     ungraded = fully_labelled(verdicts.pairs) - set(records["generator"][records["metric"] == "score"])

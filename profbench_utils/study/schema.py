@@ -1,7 +1,7 @@
 """A study in memory, and the tidy verdict table that every statistic reads."""
 
 import hashlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
@@ -52,9 +52,10 @@ Average = Literal["domains", "tasks"]
 
 def conform(part: str, rows: Any = None) -> pd.DataFrame:
     """Rows as one of a study's five tables: its columns, in order, with their types."""
-    columns = KEYS[part] + _VALUES[part]
-    frame = pd.DataFrame(rows).reindex(columns=columns).reset_index(drop=True)
-    return frame.astype({column: _DTYPES.get(column, "str") for column in columns})
+    given = pd.DataFrame(rows).reset_index(drop=True)
+    dtypes = {column: _DTYPES.get(column, "str") for column in KEYS[part] + _VALUES[part]}
+    absent = {column: pd.Series(index=given.index, dtype=dtypes[column]) for column in dtypes.keys() - set(given)}
+    return given.assign(**absent)[list(dtypes)].astype(dtypes)
 
 
 def digest(text: object) -> str:
@@ -65,7 +66,7 @@ def checksum(file: Path) -> str:
     return hashlib.sha256(file.read_bytes()).hexdigest()
 
 
-def is_current(then: pd.Series, now: Iterable[str]) -> np.ndarray:
+def is_current(then: pd.Series, now: pd.Series | np.ndarray) -> np.ndarray:
     """Whether stored fingerprints still hold. One covers only the texts that were known when it was taken."""
 
     def holds(old: str, new: str) -> bool:
@@ -73,7 +74,10 @@ def is_current(then: pd.Series, now: Iterable[str]) -> np.ndarray:
             old[start : start + 8] in (UNKNOWN, new[start : start + 8]) for start in range(0, len(old), 8)
         )
 
-    return np.fromiter(map(holds, then.fillna("").to_numpy(), now), bool, len(then))
+    stored, todays = then.to_numpy(object, na_value=""), np.asarray(now, object)
+    found = stored == todays
+    found[~found] = list(map(holds, stored[~found], todays[~found]))
+    return found
 
 
 def split_types(criterion_type: str) -> list[str]:
@@ -88,7 +92,9 @@ def name_rows(rows: pd.DataFrame, keys: Sequence[str]) -> str:
 
 def positions(rows: pd.DataFrame, among: pd.DataFrame, keys: Sequence[str]) -> np.ndarray:
     """Where each row's key stands in another table, or -1."""
-    return pd.MultiIndex.from_frame(among[list(keys)]).get_indexer(pd.MultiIndex.from_frame(rows[list(keys)]))
+    known = pd.MultiIndex.from_frame(among[list(keys)])
+    codes = [level.get_indexer(rows[key]) for key, level in zip(keys, known.levels, strict=True)]
+    return known.get_indexer(pd.MultiIndex(known.levels, codes))
 
 
 def choose(kind: str, wanted: Sequence[str] | None, known: Sequence[str]) -> list[str]:
@@ -171,11 +177,15 @@ class Study:
         return _current(self.labels.assign(pair=positions(self.labels, pairs, PAIR)), pairs, "labels")
 
     def labelled_pairs(self) -> pd.DataFrame:
-        """`pairs()` with the raters' majority as `human`. A pair on which they are `tied` has no label."""
+        """`pairs()` with the raters' majority as `human`. A pair on which they are `tied` has no label.
+
+        The overall score is the mean over each `stratum` of the mean over its tasks.
+        """
         pairs = self.pairs()
         share = self.votes(pairs).groupby("pair")["human"].mean().reindex(pairs.index)
         tied = share.eq(0.5).fillna(False).astype(bool)
-        return pairs.assign(human=(share > 0.5).mask(tied), tied=tied)
+        stratum = pairs["domain"] if self.average == "domains" else ""
+        return pairs.assign(human=(share > 0.5).mask(tied), tied=tied, stratum=stratum)
 
     def table(self, judges: Sequence[str] | None = None, generators: Sequence[str] | None = None) -> pd.DataFrame:
         """The tidy verdict table: a row per judge and pair, with a missing `verdict` where it is unscored.
@@ -183,30 +193,32 @@ class Study:
         A judge owes a verdict on every pair of each generator that it has begun to grade. `labelled` also marks
         pairs of a labelled report that have no row at all: a line lost from a file takes its label with it.
         A judge that was run with `--labelled` owes only labelled pairs.
-        The overall score is the mean over each `stratum` of the mean over its tasks.
         """
+        return self.table_of(self.labelled_pairs(), judges, generators)
+
+    def table_of(
+        self, pairs: pd.DataFrame, judges: Sequence[str] | None = None, generators: Sequence[str] | None = None
+    ) -> pd.DataFrame:
+        """`table`, for a caller that has `labelled_pairs()` at hand."""
         if len(outdated := self.outdated_reports()):
             log.warning(
                 f"{len(outdated)} reports are set aside with their labels and verdicts, since their task's prompt or "
                 f"documents changed: {name_rows(outdated, REPORT)}. Generate or add them again."
             )
-        pairs = self.labelled_pairs()
         judges = choose("judge", judges, list(self.judges))
         generators = choose("generator", generators, list(self.generators))
         found = positions(self.verdicts, pairs, PAIR)
         given = self.verdicts.assign(pair=found)
-        given = given[given["judge"].isin(judges) & given["generator"].isin(generators)]
-        owed = given[["judge", "generator"]].drop_duplicates().astype({"judge": "category"})
+        given = given[given["judge"].isin(judges) & given["generator"].isin(generators)].astype({"judge": "category"})
+        owed = given[["judge", "generator"]].drop_duplicates()
         limited = {judge: record.get("labelled_only", []) for judge, record in self.judges.items()}
         owed["labelled_only"] = np.array([generator in limited[judge] for judge, generator in owed.to_numpy()], bool)
         owed = owed.merge(pairs[["generator"]].reset_index(names="pair"))
         owed = owed.loc[~owed["labelled_only"] | pairs["human"].notna().to_numpy()[owed["pair"]], ["judge", "pair"]]
         owed = owed.sort_values(["judge", "pair"], ignore_index=True)
-        answers = _current(given, pairs, "verdicts")
-        answers = answers.drop(columns=[*PAIR, "fingerprint"]).astype({"judge": owed["judge"].dtype})
-        names = ["task_id", "criterion_id", "generator", "domain", "criterion_type"]
+        answers = _current(given, pairs, "verdicts").drop(columns=[*PAIR, "fingerprint"])
+        names = ["task_id", "criterion_id", "generator", "domain", "criterion_type", "stratum"]
         facts = pairs[[*names, "sample", "weight", "human", "tied"]].astype(dict.fromkeys(names, "category"))
-        facts["stratum"] = facts["domain"] if self.average == "domains" else pd.Series("", facts.index, "category")
         facts["chars"] = pairs["response"].str.len()
         has_label, has_row = pairs["human"].notna(), pairs["tied"].copy()
         has_row.iloc[found[found >= 0]] = True

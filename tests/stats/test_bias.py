@@ -3,6 +3,7 @@ from itertools import permutations, product
 import numpy as np
 import pytest
 
+from profbench_utils.stats.agreement import label_counts
 from profbench_utils.stats.bias import bias_test
 from profbench_utils.stats.vendors import vendor, weights
 from tests.simulation import draw, tidy
@@ -13,7 +14,9 @@ def test_p_matches_the_exact_permutation_test():
     errors = (arrays["verdict"] * 1 - arrays["human"])[0].sum(-1)
     orders = product(permutations(range(3)), repeat=4)
     indices = np.array([np.ptp(np.take_along_axis(errors, np.array(order), 1).sum(0)) for order in orders])
-    assert bias_test(tidy(arrays))["bias_p"].item() == pytest.approx((indices >= indices[0]).mean(), abs=0.015)
+    assert bias_test(label_counts(tidy(arrays)))["bias_p"].item() == pytest.approx(
+        (indices >= indices[0]).mean(), abs=0.015
+    )
 
 
 def test_families():

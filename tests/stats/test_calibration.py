@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from sklearn.metrics import f1_score
 
-from profbench_utils.stats.agreement import macro_f1
+from profbench_utils.stats.agreement import label_counts, macro_f1
 from profbench_utils.stats.bias import bias, bias_index, bias_test
 from profbench_utils.stats.evidence import Evidence, label_scores
 from profbench_utils.stats.scores import generator_scores
@@ -32,6 +32,11 @@ def table():
     return tidy(draw(np.random.default_rng(1), RUNS, TASKS, CRITERIA, favour=1))
 
 
+@pytest.fixture(scope="module")
+def counts(table):
+    return label_counts(table)
+
+
 def coverage(name, rows, true):
     if np.ndim(true):
         true = true[rows["generator"].str[1:].astype(int)]
@@ -40,21 +45,21 @@ def coverage(name, rows, true):
     return rate
 
 
-def test_macro_f1(table, truth):
-    assert 0.92 <= coverage("Macro-F1", macro_f1(table).query("slice == 'All'"), truth["f1"]) <= 0.98
+def test_macro_f1(counts, truth):
+    assert 0.92 <= coverage("Macro-F1", macro_f1(counts).query("slice == 'All'"), truth["f1"]) <= 0.98
 
 
-def test_bias(table, truth):
-    assert 0.92 <= coverage("bias", bias(table), truth["bias"]) <= 0.98
+def test_bias(counts, truth):
+    assert 0.92 <= coverage("bias", bias(counts), truth["bias"]) <= 0.98
 
 
 def test_score(table, truth):
-    rows = generator_scores(table.assign(criterion_type=""), Study()).query("slice == 'All'")
+    rows = generator_scores(table, Study(), slices=False)
     assert 0.92 <= coverage("score", rows, truth["score"]) <= 0.98
 
 
-def test_bias_index_and_overall_err_on_the_safe_side(table, truth):
-    rows, index = bias_index(table), np.ptp(truth["bias"])
+def test_bias_index_and_overall_err_on_the_safe_side(counts, truth):
+    rows, index = bias_index(counts), np.ptp(truth["bias"])
     assert coverage("Bias-Index", rows.query("metric == 'bias_index'"), index) >= 0.95
     assert coverage("Overall", rows.query("metric == 'overall'"), truth["f1"] - index) >= 0.95
 
@@ -79,12 +84,12 @@ def test_differences(table, truth):
     assert 0.92 <= coverage("difference", rows, truth["score"][0] - truth["score"][1]) <= 0.98
 
 
-def test_bias_test_spares_a_fair_judge_and_finds_an_unfair_one(table):
-    fair = tidy(draw(np.random.default_rng(3), RUNS, TASKS, CRITERIA))
+def test_bias_test_spares_a_fair_judge_and_finds_an_unfair_one(counts):
+    fair = label_counts(tidy(draw(np.random.default_rng(3), RUNS, TASKS, CRITERIA)))
     found = bias_test(fair)
     rejected = found["bias_p"] < 0.05
     print(f"fair judges rejected: {rejected.mean():.1%} of {RUNS}")
     assert 0.02 <= rejected.mean() <= 0.07
     index = bias_index(fair).query("metric == 'bias_index'").set_index("judge")["value"]
     assert ((index > found["bias_floor"] + 1e-9) == rejected).mean() > 0.99
-    assert (bias_test(table[table["judge"].cat.codes < 50])["bias_p"] < 0.05).mean() > 0.8
+    assert (bias_test(counts[counts["judge"] < "j0050"])["bias_p"] < 0.05).mean() > 0.8
