@@ -5,6 +5,7 @@ Prints a Markdown table, and exits with 1 if a target is missed.
 """
 
 import asyncio
+import compileall
 import os
 import random
 import shutil
@@ -25,6 +26,7 @@ from profbench_utils.models import grade
 from profbench_utils.readers.loading import init
 from tests.mock_endpoint import MockEndpoint, Request, chance, error, ok
 from tests.models.workload import tasks, write_tasks
+from tests.samples import ROOT
 
 PAIRS, REPORTS = 3486, 120
 Row = tuple[str, float, float, str]  # what, measured, the most allowed, detail
@@ -82,7 +84,8 @@ def speed(work: Workload) -> Iterator[Row]:
             ("default settings", 32, [], 0.2),
             ("both at concurrency 256", 256, ["--concurrency", "256"], 0.5),
         ]:
-            theirs, ours = work.baseline(server.url, threads), work.judge(server.url, *options)
+            runs = [(work.baseline(server.url, threads), work.judge(server.url, *options)) for _ in range(3)]
+            theirs, ours = map(statistics.median, zip(*runs, strict=True))
             yield f"Time over the baseline's, {what}", ours / theirs, target, f"{ours:.1f} s and {theirs:.1f} s"
 
 
@@ -213,6 +216,7 @@ def main() -> None:
         for section in (speed, grading, prefixes, serial, rate_limit, slow_rate_limit, restarts, scale)
     }
     missed = False
+    compileall.compile_dir(ROOT / "profbench_utils", quiet=1)  # as pip does, and has done for the baseline's SDK
     print("| Measure | Result | At most | Detail |\n|---|---|---|---|")
     with tempfile.TemporaryDirectory() as folder:
         work = Workload(Path(folder))

@@ -1,6 +1,5 @@
 """Commands that call a model."""
 
-import gc
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -192,7 +191,6 @@ def evaluate(
 
 def _run(function: str, **arguments: object) -> None:
     """Each command's options are the arguments of the function of the same name."""
-    gc.set_threshold(100_000)  # by default a fifth of a quick run goes on scanning the libraries' objects
     from profbench_utils import models
     from profbench_utils.client import signals
 
@@ -202,6 +200,5 @@ def _run(function: str, **arguments: object) -> None:
     except KeyboardInterrupt:  # before the calls or after them
         raise RunStopped("Interrupted. Run it again to go on.") from None
     print(summary)
-    gc.freeze()  # spares another such scan on exit
     if summary.unscored:
         raise RunStopped(f"{summary.unscored:,} left unscored. Running again repeats only the calls that failed.")

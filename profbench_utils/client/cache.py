@@ -6,7 +6,6 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, Self
 
@@ -17,12 +16,14 @@ from profbench_utils.errors import InputError, log
 
 FORMAT = 1
 SCHEMA = f"""
+PRAGMA page_size = 1024;  -- each reply is a commit, which writes whole pages
 PRAGMA journal_mode = WAL;
 CREATE TABLE IF NOT EXISTS replies (
     settings TEXT NOT NULL, call TEXT NOT NULL, fixes TEXT NOT NULL, body TEXT NOT NULL,
     cost_usd REAL, billed_usd REAL, received TEXT NOT NULL,
-    origin TEXT UNIQUE  -- a line of a batch's results, so that reading it twice adds nothing
+    origin TEXT  -- a line of a batch's results, so that reading it twice adds nothing
 );
+CREATE UNIQUE INDEX IF NOT EXISTS replies_by_origin ON replies (origin) WHERE origin IS NOT NULL;
 CREATE INDEX IF NOT EXISTS replies_by_settings ON replies (settings);
 CREATE TABLE IF NOT EXISTS batches (  -- submitted, or about to be, and not yet collected
     file_id TEXT PRIMARY KEY, batch_id TEXT, settings TEXT NOT NULL, calls TEXT NOT NULL
@@ -31,7 +32,7 @@ PRAGMA user_version = {FORMAT};
 """
 # Made when first needed, since caches of the same format exist without it.
 OWNERS = "CREATE TABLE IF NOT EXISTS owners (experiment TEXT PRIMARY KEY, name TEXT NOT NULL)"
-ADD_REPLY = "INSERT OR IGNORE INTO replies VALUES (?, ?, ?, ?, ?, ?, ?, ?)"
+ADD_REPLY = "INSERT OR IGNORE INTO replies VALUES (?, ?, ?, ?, ?, ?, strftime('%Y-%m-%dT%H:%M:%S+00:00'), ?)"
 PATIENCE = 0.2  # seconds. SQLite waits for a lock where Ctrl-C cannot reach it, so longer waits are made of these
 
 
@@ -130,9 +131,7 @@ class Cache:
         self.has_warned = True
 
     def add(self, settings: str, call: str, body: str, reply: Reply, origin: str | None = None) -> None:
-        now = datetime.now(UTC).isoformat(timespec="seconds")
-        costs = reply.cost_usd, reply.billed_usd
-        self._write(ADD_REPLY, settings, call, json.dumps(reply.fixes), body, *costs, now, origin)
+        self._write(ADD_REPLY, settings, call, json.dumps(reply.fixes), body, reply.cost_usd, reply.billed_usd, origin)
 
     def has_origin(self, origin: str) -> bool:
         return any(self._rows("SELECT 1 FROM replies WHERE origin = ?", origin))

@@ -1,5 +1,7 @@
 """One question to a model: its prompt, the replies that it has had, and whether to ask again."""
 
+import hashlib
+import json
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -8,7 +10,7 @@ from typing import Any
 
 from profbench_utils.client.documents import Document
 from profbench_utils.client.failures import Failure
-from profbench_utils.client.protocol import Settings, digest
+from profbench_utils.client.protocol import DIGEST_LENGTH, Settings
 from profbench_utils.client.replies import Fixes, Reply
 
 CHARACTERS_PER_TOKEN = 3.2  # ProfBench's judge prompts, by Table 2
@@ -33,13 +35,19 @@ class Call:
 
     def __post_init__(self) -> None:
         files = [(document.name, document.checksum) for document in self.documents]
-        self.key = digest(self.settings.key, self.prefix + self.rest, self.sample, files, list(self.history))
+        # It is the `digest` of settings key, prompt, sample, files and history, with a shared prefix hashed only once.
+        hashed = _hashed_start(self.settings.key, self.prefix).copy()
+        ending = json.dumps([self.rest, self.sample, files, list(self.history)], sort_keys=True)
+        hashed.update(ending.removeprefix('["').encode())
+        self.key = hashed.hexdigest()[:DIGEST_LENGTH]
 
     def native(self, fixes: Fixes) -> list[Document]:
         """The documents that go as files."""
         return [document for document in self.documents if document.is_pdf and self.settings.values(fixes)["pdf"]]
 
     def text(self, fixes: Fixes) -> str:
+        if not self.documents:
+            return self.prefix + self.rest
         native = self.native(fixes)
         return "".join(d.as_text() for d in self.documents if d not in native) + self.prefix + self.rest
 
@@ -124,6 +132,11 @@ class Call:
         answer = self.answer()
         larger = self.settings.more_room(answer) if answer else None
         return larger or self.settings.first_fixes()
+
+
+@lru_cache(maxsize=64)
+def _hashed_start(settings_key: str, prefix: str) -> Any:
+    return hashlib.sha256(json.dumps([settings_key, prefix]).removesuffix('"]').encode())
 
 
 @lru_cache(maxsize=64)

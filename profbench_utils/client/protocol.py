@@ -18,11 +18,12 @@ SHORT_CAP = 16  # the least that some endpoints take
 ROOM = 2048  # tokens, for a judge to give its reasons
 CHECKS = 5  # calls that get that room before a judge is trusted to answer in its first token
 ONE_CALLS_OWN = ("budget", "context", "check", "room")  # fixes that say nothing about the next call
+DIGEST_LENGTH = 32
 MISLEADS = "The judge's first token was not always its verdict, so it got room to finish its reply."
 
 
 def digest(*parts: Any) -> str:
-    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:32]
+    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:DIGEST_LENGTH]
 
 
 @dataclass

@@ -173,8 +173,10 @@ def _read_usage(usage: Any) -> Reply:
 def dig(value: Any, *path: str | int) -> Any:
     """value[a][b]..., or None wherever the shape is not the expected one."""
     for step in path:
-        if isinstance(step, int):
-            value = value[step] if isinstance(value, list) and value else None
+        if isinstance(value, dict):
+            value = value.get(step)
+        elif isinstance(value, list) and value and isinstance(step, int):
+            value = value[step]
         else:
-            value = value.get(step) if isinstance(value, dict) else None
+            return None
     return value

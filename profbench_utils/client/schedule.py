@@ -46,8 +46,8 @@ async def _share_cache(engine: Engine, groups: deque[deque[Call]]) -> None:
     running, queued = 0, sum(map(len, warm))
     while running or ((cold or warm) and not engine.stopped):
         while running < engine.throttle.limit and not engine.stopped:
-            # With many calls in flight, warm the next reports one round ahead. Any earlier, the server may forget.
-            runs_low = not warm or queued < engine.throttle.limit - 8
+            # With many calls in flight, warm enough for the next, wider round. Any earlier, the server may forget.
+            runs_low = not warm or queued < min(3 * (engine.throttle.limit - 8), engine.throttle.ceiling - 8)
             if cold and runs_low and len(warm) + len(warming) < OPEN_PREFIXES:
                 group = cold.popleft()
                 task = engine.start(engine.ask(group.popleft()))
@@ -63,7 +63,7 @@ async def _share_cache(engine: Engine, groups: deque[deque[Call]]) -> None:
                 break
             task.add_done_callback(finished.put_nowait)
             running += 1
-            await asyncio.sleep(0)  # calls started together would wait for each other, there and back
+            await asyncio.sleep(0)  # a burst would be out before the first refusal in it could be heard
         task = await finished.get()
         running -= 1
         if engine.failing:  # reports that always fail tend to be neighbours, and must not block the rest in every run

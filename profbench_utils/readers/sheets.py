@@ -10,7 +10,7 @@ import shlex
 import zipfile
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import count, islice
+from itertools import chain, count, islice
 from pathlib import Path
 from sys import intern
 from typing import Any, NoReturn, TypeAlias
@@ -206,22 +206,23 @@ def _below_header(source: str, rows: Iterator[Row], headings: Headings, is_text:
     names = [str(cell or "").strip() for cell in header]
     width = max(place for place, heading in enumerate(names, 1) if heading)
     header, numbers = names[:width], []
-    body: list[Any] = []  # the cells, row after row
-    for number, row in rows:
-        if len(row) != width:
-            if _has_text(row[width:]):
-                raise InputError(
-                    f"{source}, row {number}, column {width + 1}: a cell with no heading. Is a comma unquoted?"
-                )
-            row = [*row, *[""] * width][:width]
-        if _has_text(row) and row != header:  # joined files repeat their headings
-            numbers.append(number)
-            body += map(intern, row) if is_text else row  # a verdict table repeats long texts on many rows
-            if len(numbers) > MAX_ROWS:
-                break
+
+    def body() -> Iterator[list[Any]]:
+        for number, row in rows:
+            if len(row) != width:
+                if _has_text(row[width:]):
+                    raise InputError(
+                        f"{source}, row {number}, column {width + 1}: a cell with no heading. Is a comma unquoted?"
+                    )
+                row = [*row, *[""] * width][:width]
+            if _has_text(row) and row != header:  # joined files repeat their headings
+                numbers.append(number)
+                yield row
+
+    values = chain.from_iterable(islice(body(), MAX_ROWS + 1))
+    cells = np.fromiter(map(intern, values) if is_text else values, object)  # long texts are repeated on many rows
     _check_size(source, len(numbers), MAX_ROWS, "rows")
-    cells = np.fromiter(body, object, len(body)).reshape(-1, width)
-    return headings.apply(source, pd.DataFrame(cells, np.array(numbers, int), header, dtype=object))
+    return headings.apply(source, pd.DataFrame(cells.reshape(-1, width), np.array(numbers, int), header, dtype=object))
 
 
 def _has_text(cells: Sequence[Any]) -> bool:

@@ -34,14 +34,14 @@ def tallies(table: pd.DataFrame, keys: list[str]) -> pd.DataFrame:
     """The labelled `pairs` by `keys`: the weight in each cell of CONFUSION and GAPS, and the sum of its `squares`."""
     rows = table.loc[table["labelled"], [*keys, "verdict", "human", "label_weight"]]
     # Each cell is a verdict and a label, with −1 for none.
-    verdict, human = (rows[name].astype(float).fillna(-1).to_numpy() for name in ["verdict", "human"])
+    verdict, human = (rows[name].to_numpy(np.int8, na_value=-1) for name in ["verdict", "human"])
     places = [(1, 1), (1, 0), (0, 1), (0, 0), (-1, 1), (-1, 0), (-1, -1)]
-    weight = rows["label_weight"]
+    weight = rows["label_weight"].to_numpy()
     cells = {
         name: weight * ((verdict == said) & (human == label))
         for name, (said, label) in zip([*CONFUSION, *GAPS], places, strict=True)
     }
-    return sum_by(rows, keys, **cells, squares=weight**2 * (verdict >= 0), pairs=pd.Series(1, rows.index))
+    return sum_by(rows, keys, **cells, squares=weight**2 * (verdict >= 0), pairs=np.ones(len(rows)))
 
 
 def label_counts(table: pd.DataFrame) -> pd.DataFrame:

@@ -162,11 +162,11 @@ def bounds_by(
     return pd.DataFrame(rows, found.index, ["value", "low", "high"], float)
 
 
-def sum_by(rows: pd.DataFrame, keys: list[str], **columns: pd.Series) -> pd.DataFrame:
-    """Sum the given columns by the rows' keys. Missing values count as zero."""
+def sum_by(rows: pd.DataFrame, keys: list[str], **columns: ArrayLike) -> pd.DataFrame:
+    """Sum the given columns, which have no missing value, by the rows' keys."""
     implied = ["stratum", "domain"] if "task_id" in keys else []
     group = rows.groupby([key for key in keys if key not in implied]).ngroup().to_numpy()
-    sums = {name: np.bincount(group, column.to_numpy(float, na_value=0)) for name, column in columns.items()}
+    sums = {name: np.bincount(group, np.asarray(column, float)) for name, column in columns.items()}
     member = np.zeros(group.max(initial=-1) + 1, int)
     member[group] = np.arange(len(group))
     names = {key: rows[key].take(member).astype("int64" if key == "sample" else "str").array for key in keys}

@@ -22,22 +22,26 @@ _REPORT = [*GRADED, *TASK, "sample"]
 _SLICE = [*GRADED, "slice"]
 
 
-def _shares(table: pd.DataFrame, keys: list[str], weight: pd.Series, yes: pd.Series) -> pd.DataFrame:
+def _shares(table: pd.DataFrame, keys: list[str], weight: np.ndarray, yes: np.ndarray) -> pd.DataFrame:
     """What a share needs. A criterion of negative weight subtracts when met, and adds nothing to the total."""
-    unscored, gain = yes.isna(), weight.clip(lower=0)
-    earned = weight * yes.astype(float).fillna(0)
+    unscored, gain = np.isnan(yes), weight.clip(min=0)
+    earned = weight * np.where(unscored, 0, yes)
     return sum_by(
         table,
         keys,
         earned=earned,
         offered=gain * ~unscored,
         total=gain,
-        least=earned + weight.clip(upper=0) * unscored,
+        least=earned + weight.clip(max=0) * unscored,
         most=earned + gain * unscored,
         squares=weight**2,
         unscored=unscored,
-        pairs=pd.Series(1, table.index),
+        pairs=np.ones(len(table)),
     )
+
+
+def _weights_and_verdicts(table: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
+    return table["weight"].to_numpy(float), table["verdict"].to_numpy(float, na_value=np.nan)
 
 
 def _scored(sums: pd.DataFrame) -> pd.DataFrame:
@@ -50,7 +54,7 @@ def _scored(sums: pd.DataFrame) -> pd.DataFrame:
 
 def report_scores(table: pd.DataFrame) -> pd.DataFrame:
     """Each report's score under each judge: the weight of its fulfilled criteria over the weight of all."""
-    return _scored(_shares(table, _REPORT, table["weight"], table["verdict"]))
+    return _scored(_shares(table, _REPORT, *_weights_and_verdicts(table)))
 
 
 def domain_weights(tasks: pd.DataFrame, keys: Sequence[str] = ()) -> pd.Series:
@@ -80,12 +84,11 @@ def _type_scores(table: pd.DataFrame, study: Study) -> pd.DataFrame:
 
     HealthBench, whose tasks are conversations, has its own rule: the score as if the type were the whole rubric.
     """
-    verdict, keys = table["verdict"].astype(float), [*_REPORT, "criterion_type"]
+    weight, yes = _weights_and_verdicts(table)
     pooled = bool(study.tasks["messages"].isna().all())
     if pooled:
-        typed = _shares(table, keys, pd.Series(1.0, table.index), verdict.mask(table["weight"] < 0, 1 - verdict))
-    else:
-        typed = _shares(table, keys, table["weight"], verdict)
+        weight, yes = np.ones(len(table)), np.where(weight < 0, 1 - yes, yes)
+    typed = _shares(table, [*_REPORT, "criterion_type"], weight, yes)
     return _scored(by_type(typed, _REPORT)).assign(pooled=pooled)
 
 

@@ -15,7 +15,8 @@ _THINKING = [
     (r"<\|channel\|>analysis", r"<\|channel\|>final<\|message\|>"),  # gpt-oss, and below without its special tokens
     (r"\Aanalysis(?=(?:We|The|Need|User|Let|I|Yes|No)\b|(?s:.*)assistantfinal)", r"assistantfinal"),
 ]
-_MARKERS = re.compile("({})|({})".format(*("|".join(side) for side in zip(*_THINKING, strict=True))))
+_OPENS, _CLOSES = ("|".join(side) for side in zip(*_THINKING, strict=True))
+_MARKERS = re.compile(rf"(?=[<◁\[a])(?:({_OPENS})|({_CLOSES}))")  # naming their first characters makes it much quicker
 _WRAPPERS = re.compile(
     r"<\|(?:return|end)\|>\s*\Z|<\|(?:START|END)_(?:RESPONSE|TEXT)\|>|<\|(?:open|close)\|>(?:response|message)<\|sep\|>"
 )

@@ -53,9 +53,11 @@ Average = Literal["domains", "tasks"]
 def conform(part: str, rows: Any = None) -> pd.DataFrame:
     """Rows as one of a study's five tables: its columns, in order, with their types."""
     given = pd.DataFrame(rows).reset_index(drop=True)
-    dtypes = {column: _DTYPES.get(column, "str") for column in KEYS[part] + _VALUES[part]}
-    absent = {column: pd.Series(index=given.index, dtype=dtypes[column]) for column in dtypes.keys() - set(given)}
-    return given.assign(**absent)[list(dtypes)].astype(dtypes)
+    columns = {}
+    for name in KEYS[part] + _VALUES[part]:
+        dtype = _DTYPES.get(name, "str")
+        columns[name] = given[name].astype(dtype) if name in given else pd.Series(index=given.index, dtype=dtype)
+    return pd.DataFrame(columns, copy=False)
 
 
 def digest(text: object) -> str:

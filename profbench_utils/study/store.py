@@ -286,14 +286,15 @@ def _parse(file: Path, text: bytes, line: int) -> Record:
 
 def _lines(rows: pd.DataFrame) -> Iterator[str]:
     rows = rows.dropna(axis=1, how="all")
-    columns = [rows[column].astype(object).where(rows[column].notna(), None) for column in rows]
     encode = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
     names = list(rows.columns)
-    for values in zip(*columns, strict=True):
-        yield encode(
-            {name: _plain(value) for name, value in zip(names, values, strict=True) if value not in (None, [])}
-        )
+    for values in zip(*(_plain(rows[name]) for name in names), strict=True):
+        yield encode({name: value for name, value in zip(names, values, strict=True) if value not in (None, [])})
 
 
-def _plain(value: Any) -> Any:
-    return int(value) if isinstance(value, float) and value.is_integer() else value
+def _plain(column: pd.Series) -> list[Any]:
+    """Its values for JSON, with None for a missing one and no decimals on a whole number."""
+    values = column.to_numpy(object, na_value=None).tolist()
+    if column.dtype != float:
+        return values
+    return [int(value) if value is not None and value.is_integer() else value for value in values]

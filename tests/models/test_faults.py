@@ -95,7 +95,7 @@ def test_a_zeroed_page_in_the_cache_is_a_clear_error(study, serve):
     server = serve()
     models.judge(study, "m", base_url=server.url)
     with (study / "replies.sqlite").open("r+b") as file:
-        file.seek(4096)
+        file.seek(1024)
         file.write(bytes(4096))
     for dry_run in (True, False):
         with pytest.raises(InputError, match=r"replies\.sqlite is damaged.*move it away"):

@@ -2,6 +2,8 @@
 
 import _thread
 import asyncio
+import hashlib
+import json
 import shutil
 import sqlite3
 import threading
@@ -9,9 +11,14 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from profbench_utils import models
 from profbench_utils.client import cache, engine
+from profbench_utils.client.calls import Call
+from profbench_utils.client.endpoints import Endpoint
+from profbench_utils.client.protocol import Settings
 from profbench_utils.errors import InputError, RunStopped
 from profbench_utils.paths import DATA
 from profbench_utils.readers.allocation_files import read_allocation
@@ -211,3 +218,11 @@ def test_unscored_pairs_exit_with_3(study, serve):
     run = profbench("judge", study, "--model", "m", "--base-url", serve(lambda _: ok("Perhaps")).url)
     assert "18 unscored: The reply holds no verdict." in run.communicate()[0]
     assert run.returncode == 3
+
+
+@settings(derandomize=True, deadline=None)
+@given(st.text(), st.text(), st.lists(st.fixed_dictionaries({"role": st.text(), "content": st.text()}), max_size=2))
+def test_a_calls_key_is_the_one_that_stored_replies_have(prefix, rest, history):
+    way = Settings("judge", "m", Endpoint("generic", "http://judge.invalid"))
+    whole = json.dumps([way.key, prefix + rest, 2, [], history], sort_keys=True)
+    assert Call(way, prefix, rest, 2, history=history).key == hashlib.sha256(whole.encode()).hexdigest()[:32]
