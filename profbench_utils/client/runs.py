@@ -113,6 +113,17 @@ async def fetch(summary: Summary, engine: Engine) -> None:
     summary.stopped, summary.is_shut_out = engine.stopped, engine.is_shut_out
 
 
+async def fetch_cancellable(summary: Summary, engine: Engine, keeps_replies: bool) -> None:
+    """A cancellation acts as Ctrl-C does: calls in flight may finish, if their replies can be kept, until a second."""
+    task = asyncio.create_task(fetch(summary, engine))
+    try:
+        await asyncio.shield(task)
+    except asyncio.CancelledError:
+        engine.stop(INTERRUPTED, abandon=not keeps_replies)
+        await task
+        raise
+
+
 def fetch_blocking(summary: Summary, engine: Engine) -> None:
     """Fetch in a thread of its own, so that it works beside Jupyter's event loop and signals land in this one."""
     loop = asyncio.new_event_loop()

@@ -8,6 +8,7 @@ import pandas as pd
 from anyascii import anyascii
 from matplotlib import rcParams
 from matplotlib.axes import Axes
+from matplotlib.colors import to_hex, to_rgb
 from matplotlib.font_manager import FontProperties, findfont, get_font
 from matplotlib.ticker import LogLocator, NullLocator
 
@@ -106,6 +107,14 @@ def cost_axis(ax: Axes, costs: pd.Series) -> pd.Series:
     return places
 
 
+def _name_colour(name: str) -> str:
+    """That of the model's dot, dark enough to read, so that a name is not taken for its neighbour's."""
+    if maker := vendor(name):
+        red, green, blue = to_rgb(_VENDORS[maker][0])
+        return to_hex((0.7 * red, 0.7 * green, 0.7 * blue))
+    return rcParams["text.color"]
+
+
 def name_points(ax: Axes, x: pd.Series, y: pd.Series) -> None:
     """Write each point's name from the index beside it, clear of the dots and the other names. Call it last."""
     import textalloc
@@ -129,7 +138,7 @@ def name_points(ax: Axes, x: pd.Series, y: pd.Series) -> None:
         y_scatter=y.to_numpy(),
         scatter_sizes=[0.35 * dot] * len(x),
         textsize=rcParams["font.size"] * 0.74,
-        textcolor=rcParams["text.color"],
+        textcolor=[_name_colour(name) for name in x.index[order]],
         linecolor="0.55",
         linewidth=0.5,
         margin=0.003,

@@ -14,7 +14,7 @@ from profbench_utils.client.engine import Engine
 from profbench_utils.client.estimates import estimate
 from profbench_utils.client.options import Options
 from profbench_utils.client.provenance import provenance
-from profbench_utils.client.runs import books, fetch, fetch_blocking
+from profbench_utils.client.runs import books, fetch_blocking, fetch_cancellable
 from profbench_utils.client.summary import Summary
 from profbench_utils.errors import InputError, RunStopped, some
 from profbench_utils.models.judging import describe_judge
@@ -84,7 +84,7 @@ async def grade_async(response: str | Iterable[str], rubric: Rubric, model: str,
     job = _Job(response, rubric, model, **options)
     with job.engine() as engine:
         if engine:
-            await fetch(job.summary, engine)
+            await fetch_cancellable(job.summary, engine, keeps_replies=job.cache is not None)
     return job.result()
 
 

@@ -87,6 +87,9 @@ def rubric_parts(sheet: Sheet, rows: pd.DataFrame) -> dict[str, pd.DataFrame]:
 
 def add_tasks(study: Study, sheet: Sheet, replace: bool, tasks: pd.DataFrame, **parts: pd.DataFrame) -> Study:
     """Add tasks with their documents, which must lie in the sheet's own folder."""
+    if not sheet.verbatim:
+        tasks = _with_held_spaces(tasks, study.tasks, ["task_id"], "prompt")
+        parts["criteria"] = _with_held_spaces(parts["criteria"], study.criteria, CRITERION, "criterion")
     listed_now = dict(zip(study.tasks["task_id"], study.tasks["filepaths"], strict=True))
     documents, places = dict(study.documents), []
     for row, listed in tasks["filepaths"].fillna("").items():
@@ -102,6 +105,12 @@ def add_tasks(study: Study, sheet: Sheet, replace: bool, tasks: pd.DataFrame, **
     study = copy_with(study, documents=documents, criteria=_criteria_to_keep(study, sheet, parts["criteria"], replace))
     tasks = tasks.assign(filepaths=pd.Series(places, tasks.index, dtype=object))
     return extend(study, sheet.source, replace, tasks=tasks, **parts)
+
+
+def _with_held_spaces(new: pd.DataFrame, old: pd.DataFrame, keys: list[str], column: str) -> pd.DataFrame:
+    """A spreadsheet's texts are read without the spaces at their ends, and that alone is no edit."""
+    held = old[column].reindex(positions(new, old, keys)).set_axis(new.index)
+    return new.assign(**{column: new[column].mask(new[column] == held.str.strip(), held)})
 
 
 def _criteria_to_keep(study: Study, sheet: Sheet, new: pd.DataFrame, replace: bool) -> pd.DataFrame:

@@ -75,7 +75,7 @@ def of_generators(verdicts: Verdicts, first: str, second: str) -> pd.Series:
         "judge": evidence.judge,
     }
     about |= {"bias_room": min(evidence.room, 100), "guessing": evidence.room == inf}
-    about["ranked_on"] = len(set.intersection(*(set(evidence.tasks[name].index) for name in rivals)))
+    about["ranked_on"] = len(evidence.shared_tasks(rivals))
     parts = _parts(evidence.pair_gaps(first, second)) if gap.tasks else []
     return _result(first, second, gap, len(rivals), evidence.room, **about, parts=parts)
 

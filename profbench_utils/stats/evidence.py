@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from profbench_utils.stats.intervals import FEWEST_TASKS, MAX_UNSCORED, TASK, Estimate, jackknife, sum_by
-from profbench_utils.stats.scores import GRADED
+from profbench_utils.stats.scores import GRADED, domain_weights
 from profbench_utils.study.schema import ALL, CRITERION
 
 FEWEST_LABELS = 40  # for a corrected score
@@ -49,14 +49,9 @@ def _shares(rows: pd.DataFrame, corrected: bool) -> pd.DataFrame:
     return pd.DataFrame(parts | {"mass": share.abs(), "checked": checked.abs(), "squares": checked**2})
 
 
-def _task_weights(tasks: pd.DataFrame) -> np.ndarray:
-    stratum = pd.factorize(tasks["stratum"])[0]
-    return 1 / np.bincount(stratum)[stratum]
-
-
 def _weighted(tasks: pd.DataFrame) -> np.ndarray:
     """One generator's _SUMS by task, with each task's weight in the overall score."""
-    weight = _task_weights(tasks)
+    weight = domain_weights(tasks).to_numpy()
     sums = np.column_stack([tasks[name] for name in _SUMS]) * weight[:, None]
     sums[:, -1] *= weight
     return sums
@@ -139,10 +134,12 @@ class Evidence:
     def is_correctable(self) -> bool:
         return all(map(_has_enough, self.tasks.values()))
 
+    def shared_tasks(self, generators: list[str]) -> set[str]:
+        return set.intersection(*(set(self.tasks[name].index) for name in generators))
+
     def on(self, generators: list[str]) -> "Evidence":
         """Only these generators, on the tasks that all of them answered."""
-        shared = set.intersection(*(set(self.tasks[name].index) for name in generators))
-        keep = self.rows["generator"].isin(generators) & self.rows["task_id"].isin(shared)
+        keep = self.rows["generator"].isin(generators) & self.rows["task_id"].isin(self.shared_tasks(generators))
         return self if keep.all() else replace(self, rows=self.rows[keep])
 
     def score(self, generator: str) -> Estimate:
@@ -190,7 +187,7 @@ class Evidence:
 
 def _points(parts: pd.DataFrame, tasks: pd.DataFrame) -> pd.Series:
     """What each of some parts, indexed by task, adds to the overall score of a generator with these `tasks`."""
-    weight = pd.Series(_task_weights(tasks), tasks.index)
+    weight = domain_weights(tasks)
     checked = weight @ tasks["checked"]
     scale = (weight @ tasks["mass"]) / checked if checked else 0
     return 100 * (parts["judged"] + scale * parts["gap"]) * (weight / weight.sum()).reindex(parts.index).to_numpy()

@@ -2,6 +2,7 @@
 
 import asyncio
 import math
+import threading
 
 import pandas as pd
 import pytest
@@ -106,6 +107,29 @@ def test_cancelling_leaves_no_call_running(serve):
         return task.cancelled(), len(asyncio.all_tasks())
 
     assert asyncio.run(cell()) == (True, 1)
+
+
+@pytest.mark.parametrize(("cancellations", "bought_again"), [(1, 0), (2, 3)])
+def test_cancelling_keeps_the_calls_in_flight_for_a_cache(serve, tmp_path, cancellations, bought_again):
+    async def script(_):
+        while server.count > 1 and not answer.is_set():
+            await asyncio.sleep(0.005)
+
+    async def cell():
+        task = asyncio.create_task(models.grade_async("plum", RUBRIC, "m", **options))
+        while server.count < 4:
+            await asyncio.sleep(0.005)
+        for _ in range(cancellations):
+            task.cancel()
+            await asyncio.sleep(0.05)
+        answer.set()
+        await asyncio.wait([task])
+        return task.cancelled(), len(asyncio.all_tasks())
+
+    server, answer = serve(script), threading.Event()
+    options = {"base_url": server.url, "cache": tmp_path}
+    assert asyncio.run(cell()) == (True, 1)
+    assert models.grade("plum", RUBRIC, "m", **options).summary.calls == bought_again
 
 
 def test_a_stop_hands_over_what_was_paid_for(serve):

@@ -113,11 +113,15 @@ def test_worklists_go_back_into_the_study(tmp_path):
 def test_an_unedited_worklist_sets_nothing_aside_where_texts_end_in_spaces(tmp_path):
     rows = pd.concat([faulty_rubric(), faulty_rubric().query("task_id == 'faulty'").assign(task_id="spaced")])
     rows["prompt"] = rows["prompt"].mask(rows["task_id"] == "spaced", "Advise. ")
+    rows["criterion"] = rows["criterion"].mask(rows["task_id"] == "spaced", rows["criterion"] + "\n")
     rows.to_json(tmp_path / "rows.jsonl", orient="records", lines=True)
     before = pb.init(tmp_path / "study", tmp_path / "rows.jsonl")
     run_cells("criteria", tmp_path / "out", study=str(tmp_path / "study"))
-    after = pb.add(tmp_path / "study", tmp_path / "out" / "worklist_criteria.xlsx", replace=True)
+    worklist = tmp_path / "out" / "worklist_criteria.xlsx"
+    assert "spaced" in set(pd.read_excel(worklist)["task_id"])
+    after = pb.add(tmp_path / "study", worklist, replace=True)
     pd.testing.assert_frame_equal(after.table(), before.table())
+    pd.testing.assert_frame_equal(after.tasks, before.tasks)
 
 
 def test_a_checklist_is_pooled_and_raters_split_without_any_judge(tmp_path):

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from profbench_utils.stats.agreement import label_counts
-from profbench_utils.stats.bias import bias_test
+from profbench_utils.stats.bias import bias_test, joint_bias
 from profbench_utils.stats.vendors import vendor, weights
 from tests.simulation import draw, tidy
 
@@ -17,6 +17,15 @@ def test_p_matches_the_exact_permutation_test():
     assert bias_test(label_counts(tidy(arrays)))["bias_p"].item() == pytest.approx(
         (indices >= indices[0]).mean(), abs=0.015
     )
+
+
+@pytest.mark.parametrize(("tasks", "is_starred"), [(5, False), (6, True)])
+def test_a_star_needs_more_tasks_than_could_agree_by_chance(tasks, is_starred):
+    """Five signs agree in 2 of 32 cases, and six in 2 of 64."""
+    no = np.zeros((1, tasks, 3, 40), bool)
+    found = joint_bias(tidy({"human": no, "verdict": ~no, "weight": no + 1}).assign(stratum=""))
+    assert found["value"].tolist() == [100] * 3
+    assert found["beyond_chance"].tolist() == (found["low"] > 0).tolist() == [is_starred] * 3
 
 
 def test_families():
