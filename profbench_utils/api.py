@@ -7,7 +7,7 @@ from typing import Literal
 import pandas as pd
 
 from profbench_utils import paper
-from profbench_utils.errors import InputError, Missing
+from profbench_utils.errors import InputError, Missing, warn_unused
 from profbench_utils.readers.allocation_files import read_scores, read_variances
 from profbench_utils.readers.loading import Source, load, study_of
 from profbench_utils.readers.sheets import read_sheet
@@ -18,7 +18,7 @@ from profbench_utils.stats.intervals import FEWEST_TASKS, TASK
 from profbench_utils.stats.results import Scores, Verdicts
 from profbench_utils.stats.routing import Routing, best_routing
 from profbench_utils.stats.scores import report_scores
-from profbench_utils.stats.selection import Names, scores_of, select
+from profbench_utils.stats.selection import Names, check_unscored, scores_of, select
 from profbench_utils.study.schema import Study, choose
 
 Unscored = Literal["apart", "no"]
@@ -42,7 +42,10 @@ def score(
     study = load(study)
     if seed < 0:
         raise InputError("The seed cannot be negative.")
+    check_unscored(unscored)
     if study.published:
+        asked_for = None if isinstance(adaptive, bool) else adaptive
+        warn_unused("on the paper's printed numbers", unscored=unscored == "no", adaptive=asked_for, seed=seed > 0)
         return paper.scores(judges, generators)
     return scores_of(select(study, judges, generators, unscored, adaptive), seed)
 
@@ -72,12 +75,16 @@ def compare(
     """
     if margin is not None and not 0 <= margin <= 100:
         raise InputError("The margin is a number of points from 0 to 100.")
+    if kind not in (None, "judges", "generators"):
+        raise InputError("kind is 'judges' or 'generators'.")
     verdicts, names = _to_compare(study, judge, unscored), {first, second}
     judges, generators = list(verdicts.graders.index), list(verdicts.pairs["generator"].unique())
     are_judges = names <= set(judges) and not judge and kind != "generators"
     are_generators = names <= set(generators) and kind != "judges"
     if are_judges and are_generators:
         raise InputError(f"{first} and {second} are both judges and generators. Choose with --kind.")
+    if judge and not are_generators and names & set(verdicts.study.judges):
+        raise InputError("--judge says who grades two generators. To compare two judges, leave it out.")
     if not are_judges and not are_generators:
         choose("judge or generator", [first, second], [*judges, *generators])
         raise InputError(f"{first} and {second} must be two judges, or two generators.")
@@ -110,6 +117,7 @@ def sample_scores(source: Source | Study | Scores, judges: Names = None, generat
     source = _opened(source)
     if _is_paper(source):
         paper.scores(judges, generators)  # the names are the paper's, and a wrong one is an error
+        warn_unused("on IatroBench's samples", judge=bool(judges), generator=bool(generators))
         return pd.read_csv(paper.STAND_IN).assign(stratum="", domain="", cost=1.0)
     return _samples(*_graded(source, judges, generators))
 
@@ -119,6 +127,7 @@ def _graded(
 ) -> tuple[Study, pd.DataFrame]:
     verdicts = select(_opened(source), judges, generators, unscored)
     grader, table = verdicts.grader, verdicts.table
+    verdicts.warn_if_labels_asked_for(f"here, where {grader} grades")
     return verdicts.study, table[(table["judge"] == grader) & table["whole"]]
 
 
@@ -158,6 +167,8 @@ def allocate(
         elif cost != "samples" or judge or (generators and "variance" in file):
             raise InputError(f"{file.source} has no verdicts to choose from. For costs, give it a cost column.")
         else:
+            warn_unused("on a file with no verdicts", unscored=unscored == "no")
+            warn_unused("on variances", method="variance" in file and method != "shrunk")
             rows = read_variances(file) if "variance" in file else read_scores(file)
             if generators:
                 rows = rows[rows["generator"].isin(choose("generator", generators, list(rows["generator"].unique())))]
@@ -185,6 +196,7 @@ def route(source: Source | Study | Scores, max_cost: float | None = None, *, see
     """The best routing or vote of a study's judges within a cost limit, tested on held-out tasks."""
     verdicts = select(_opened(source))
     rows = verdicts.labelled()
+    verdicts.warn_if_labels_asked_for("for a routing")
     if unknown(verdicts.table, "judge"):
         raise Missing("Some kinds of pair have no label; `profbench sheet STUDY labels.xlsx` draws from all of them.")
     can_be_called = rows["judge"].isin(list(verdicts.study.judges))  # unlike an assembled judge

@@ -23,6 +23,13 @@ class RunStopped(RuntimeError):
     """A run ended early or left pairs unscored; commands exit with 3."""
 
 
+def warn_unused(where: str, **options: object) -> None:
+    """Name the options that were given and have no effect. Pass None, False or "" for one that was not."""
+    given = [name for name, value in options.items() if value is not None and value is not False and value != ""]
+    if given:
+        log.warning(f"Not used {where}: {', '.join('--' + name.replace('_', '-') for name in given)}.")
+
+
 def some(names: Iterable[object], most: int = 5) -> str:
     """The first few names, for a message."""
     shown = [str(name) for name in islice(names, most + 1)]

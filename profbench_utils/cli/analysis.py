@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 from typer import Argument, Exit, Option
 
 from profbench_utils.cli.options import Columns, SheetName, column_map
-from profbench_utils.errors import Missing, log
+from profbench_utils.errors import Missing, log, warn_unused
 
 if TYPE_CHECKING:
     from profbench_utils.stats.results import Scores
@@ -56,6 +56,7 @@ def score(
     if form == "official":
         from profbench_utils.pages.harness_format import official_scores
 
+        warn_unused("in the official format", seed=seed > 0)
         return _print_json(official_scores(scores, of_generators=bool(generators)))
     records = scores.records
     ranges = ["worst", "best"]

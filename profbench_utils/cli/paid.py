@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option
 
 from profbench_utils.cli.studies import StudyFolder
-from profbench_utils.errors import InputError, RunStopped
+from profbench_utils.errors import InputError, RunStopped, warn_unused
 
 if TYPE_CHECKING:
     from profbench_utils.models import Summary
@@ -150,7 +150,11 @@ def sweep(
         patterns = models or []
         if study_path and not study_path.is_dir():  # the list needs no study, so the first word is a pattern too
             patterns = [study_path.as_posix(), *patterns]
-        print(roster(patterns or ["*"])[["name", "retires", "paper_model"]].to_string(index=False))
+        del arguments["study_path"], arguments["models"]
+        warn_unused("with --list", generator=arguments.pop("generators"), **arguments)
+        if (rows := roster(patterns or ["*"])).empty:
+            raise InputError(f"No judge of the roster matches {' '.join(patterns)}.")
+        print(rows[["name", "retires", "paper_model"]].to_string(index=False))
     elif study_path and models:
         _run("sweep", **arguments)
     else:

@@ -86,7 +86,7 @@ class Connection:
         return self.echoed_key.sub("[key]", text) if len(self.key or "") >= shortest else text
 
     def explain(self, failure: Failure) -> str:
-        if failure.status in (401, 403):
+        if failure.status == 401 or (failure.status == 403 and not failure.is_about_account):
             hint = f"Check {self.endpoint.key_env}." if self.key else "No key was sent; name one with --api-key-env."
         elif failure.status == 404:
             hint = "Check the model's name, and whether the address should end in /v1."
@@ -96,7 +96,7 @@ class Connection:
 
 
 def proxy_for(url: str) -> str | None:
-    """The proxy that the environment names for an address. This machine is always reached directly."""
+    """The proxy that the environment names for an address. A loopback address is always reached directly."""
     parts, proxies = urlsplit(url), getproxies()
     kind = parts.scheme if parts.scheme in proxies else "all"
     if kind not in proxies or _is_loopback(str(parts.hostname)) or proxy_bypass(parts.netloc):

@@ -92,24 +92,26 @@ def clean_url(url: str) -> str:
     return parts._replace(path=path).geturl()
 
 
+_KNOWN = {name: Endpoint(name, **entry) for name, entry in KNOWLEDGE["endpoints"].items()}
+
+
 def recognise(endpoint: Endpoint, body: str) -> Endpoint:
     """The kind of server that sent a reply, where the user has named none."""
-    for name, entry in KNOWLEDGE["endpoints"].items():
-        if endpoint.name == "generic" and "signature" in entry and re.search(entry["signature"], body):
-            return Endpoint(name, **entry)
+    for known in _KNOWN.values():
+        if endpoint.name == "generic" and known.signature and re.search(known.signature, body):
+            return known
     return endpoint
 
 
 def _name_at(url: str) -> str | None:
-    for name, entry in KNOWLEDGE["endpoints"].items():
-        if entry.get("url") == url or ("url_pattern" in entry and re.search(entry["url_pattern"], url)):
-            return name
+    for known in _KNOWN.values():
+        if known.url == url or (known.url_pattern and re.search(known.url_pattern, url)):
+            return known.name
     return None
 
 
 def find_endpoint(model: str, name: str | None, base_url: str | None, key_env: str | None, offline: bool) -> Endpoint:
     """The endpoint that the options name, or else the model's own provider. An `offline` one needs no address."""
-    known = KNOWLEDGE["endpoints"]
     if key_env and not re.fullmatch(r"[A-Za-z_]\w{0,39}", key_env):
         raise InputError("--api-key-env takes the name of an environment variable, not the key itself.")
     if name is None and base_url:
@@ -120,9 +122,9 @@ def find_endpoint(model: str, name: str | None, base_url: str | None, key_env: s
         name = "generic" if base_url else traits(model).home
     if name is None:
         raise InputError(f"Who serves {model}? Give --base-url or --endpoint, or write vendor/model for OpenRouter.")
-    if name not in known:
-        raise InputError(f"Unknown endpoint {name}. Choose from {', '.join(known)}.")
-    endpoint = Endpoint(name, **known[name])
+    if name not in _KNOWN:
+        raise InputError(f"Unknown endpoint {name}. Choose from {', '.join(_KNOWN)}.")
+    endpoint = _KNOWN[name]
     if base_url:
         return replace(endpoint, url=base_url, key_env=key_env)
     if not endpoint.url and not offline:

@@ -8,7 +8,7 @@ from typing import Any
 
 from profbench_utils.client.costs import Budget, Price
 from profbench_utils.client.endpoints import Endpoint, clean_url, find_endpoint, traits
-from profbench_utils.errors import InputError, log
+from profbench_utils.errors import InputError, warn_unused
 from profbench_utils.study.schema import Record
 
 # The cost limit, the cache and a run's name rest on these fields.
@@ -51,15 +51,14 @@ class Options:
             raise InputError("--concurrency, --timeout, --rpm and --tpm must be above 0.")
         if sum(map(bool, (self.batch, self.export_batch, self.import_batch))) > 1:
             raise InputError("Choose one of --batch, --export-batch and --import-batch.")
+        if self.import_batch and not Path(self.import_batch).is_file():
+            raise InputError(f"--import-batch: there is no file {self.import_batch}.")
         if self.is_offline:
             self.warn_unused("with a file of requests, as nothing is sent", *SENDING, "max_cost")
 
     def warn_unused(self, where: str, *names: str, **others: Any) -> None:
         """Say which of these options, and of the `others`, were given and have no effect."""
-        values = {name: getattr(self, name) for name in names} | others
-        given = [name for name, value in values.items() if value is not None and value is not False and value != ""]
-        if given:
-            log.warning(f"Not used {where}: {', '.join('--' + name.replace('_', '-') for name in given)}.")
+        warn_unused(where, **{name: getattr(self, name) for name in names}, **others)
 
     @property
     def is_offline(self) -> bool:

@@ -37,7 +37,7 @@ _VENDORS = {
 
 
 def size(height: float = 1, rows: float = 0) -> tuple[float, float]:
-    """A figure's size: the width in rcParams, and a multiple of the height there or room for `rows` lines of text."""
+    """A figure's size: the width in rcParams, and a multiple of the height there or, instead, room for `rows` lines."""
     width, usual = rcParams["figure.figsize"]
     return width, (6 + 1.5 * rows) * rcParams["font.size"] / 72 if rows else height * usual
 

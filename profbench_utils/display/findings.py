@@ -15,6 +15,7 @@ from profbench_utils.stats.judges import CLOSE, GUESSING
 from profbench_utils.stats.results import Scores
 
 _SHEET = "`profbench sheet STUDY labels.xlsx` draws pairs to label."
+_PARTS_NAMED = 4
 
 
 def _with_interval(value: float, low: float, high: float) -> str:
@@ -175,7 +176,7 @@ def difference(first: str, second: str, found: pd.Series) -> str:
     return sentence
 
 
-def largest_parts(found: pd.Series, most: int = 4) -> list[str]:
+def largest_parts(found: pd.Series) -> list[str]:
     """Where the difference between two generators comes from."""
     parts, sentences = pd.DataFrame(found["parts"]), []
     for by, heading in [("domain", "By domain"), ("criterion_type", "By criterion type"), ("task", "By task")]:
@@ -183,10 +184,12 @@ def largest_parts(found: pd.Series, most: int = 4) -> list[str]:
         if len(own) > 1:
             named = [
                 f"{_short(name) if by == 'task' else name} {_signed(points)}"
-                for name, points in own[["name", "points"]].head(most).to_numpy()
+                for name, points in own[["name", "points"]].head(_PARTS_NAMED).to_numpy()
             ]
-            if len(own) > most:
-                named.append(f"the other {len(own) - most} together {_signed(own['points'].iloc[most:].sum())}")
+            if len(own) > _PARTS_NAMED:
+                named.append(
+                    f"the other {len(own) - _PARTS_NAMED} together {_signed(own['points'].iloc[_PARTS_NAMED:].sum())}"
+                )
             sentences.append(f"{heading}: {', '.join(named)}.")
     return sentences
 

@@ -106,6 +106,8 @@ class _Job:
         self.options, self.cache = Options(**options), _cache_folder(cache) if cache else None
         if is_local(model) or self.options.batch or self.options.is_offline:
             raise InputError("The local judge and batches need a study: see pb.init and pb.judge.")
+        if not cache:
+            self.options.warn_unused("without a cache", "retry_unscored")
         name, asked = describe_judge(model, self.options, effort, None, template, max_tokens, temperature)
         self.summary, self.template = Summary(name, dry_run=self.options.dry_run), asked["template"]
         if ("{prompt}" in self.template) != (prompt is not None):

@@ -10,7 +10,7 @@ import pandas as pd
 
 from profbench_utils.client.options import REMOTE, Options, UnknownPrice
 from profbench_utils.client.summary import INTERRUPTED, Summary
-from profbench_utils.errors import InputError, log
+from profbench_utils.errors import InputError, log, warn_unused
 from profbench_utils.models.generating import generate, plan_samples, with_planned_reports
 from profbench_utils.models.judging import describe_judge, gradable_pairs, run_judge
 from profbench_utils.models.verdicts import is_local
@@ -117,6 +117,9 @@ def evaluate(
     `generation` holds the arguments of `generate`. The summary's `parts` are the generator's and the judge's.
     """
     path = folder_of(study_path)
+    if judge and is_local(judge):
+        warn_unused("by a local judge", judge_api_key_env=judge_api_key_env, judge_price=judge_price)
+        judge_api_key_env = judge_price = None
     how = Options(judge_base_url, judge_api_key_env, price=judge_price, max_cost=max_cost, dry_run=dry_run)
     name, settings = describe_judge(judge or PAPERS_JUDGE, how, judge_effort or (None if judge else "adaptive"))
     try:

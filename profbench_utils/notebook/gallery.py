@@ -14,7 +14,7 @@ import psutil
 from profbench_utils.display.exhibit import Exhibit
 from profbench_utils.display.exhibit import origin as origin_of
 from profbench_utils.display.text import readable
-from profbench_utils.errors import InputError, Missing
+from profbench_utils.errors import InputError, Missing, log
 from profbench_utils.notebook.folder import Folder
 from profbench_utils.stats.results import Scores
 from profbench_utils.study.schema import Study
@@ -74,7 +74,8 @@ class Gallery:
         for item in items:
             if isinstance(item, Exhibit):
                 exhibit = replace(item, name=name or item.name, title=title or item.title)
-                exhibit.caption = caption or item.caption
+                exhibit.caption, exhibit.origin = caption or item.caption, origin or item.origin
+                _warn_unused("by an exhibit, which has its own", data=data, headings=headings, digits=digits)
             else:
                 own_name = name or f"{self.notebook}_{len(self._items) + 1}"
                 exhibit = Exhibit(own_name, title or own_name, origin or self.origin, caption)
@@ -91,6 +92,7 @@ def _fill(
     exhibit: Exhibit, item: Any, data: pd.DataFrame | None, headings: Mapping[str, str] | None, digits: int | None
 ) -> None:
     if isinstance(item, pd.DataFrame | pd.Series):
+        _warn_unused("by a table", data=data)
         exhibit.data = _flat(item)
         headings = headings or {column: column for column in exhibit.data}
     elif hasattr(getattr(item, "figure", None), "savefig"):  # a Figure, its Axes, or a seaborn grid
@@ -99,10 +101,17 @@ def _fill(
         exhibit.figure = item.figure
         exhibit.data = None if data is None else _flat(data)
         pyplot.close(item.figure)  # or the notebook shows it twice
+        if data is None or not headings:
+            _warn_unused("unless a figure has both data and headings", headings=headings, digits=digits)
     else:
         raise InputError(f"A gallery takes figures and DataFrames, not {type(item).__name__}.")
     if headings and exhibit.data is not None:
         exhibit.table = readable(exhibit.data, headings, digits)
+
+
+def _warn_unused(where: str, **arguments: object) -> None:
+    if given := [name for name, value in arguments.items() if value is not None]:
+        log.warning(f"Not used {where}: {', '.join(given)}.")
 
 
 def _flat(data: pd.DataFrame | pd.Series) -> pd.DataFrame:

@@ -13,7 +13,7 @@ import papermill
 from jupyter_client.kernelspec import KernelSpec
 from jupyter_client.manager import AsyncKernelManager
 
-from profbench_utils.errors import InputError, RunStopped, log, some
+from profbench_utils.errors import InputError, RunStopped, log, some, warn_unused
 from profbench_utils.notebook.parameters import assignments
 from profbench_utils.paths import NOTEBOOKS
 
@@ -78,6 +78,8 @@ def build_figures(
         raise InputError(f"No notebook {some(unknown)} for {study}. There are: {', '.join(notebooks)}.")
     if not chosen:
         raise InputError(f"{folder} has no notebook to run. `profbench notebooks DIR` copies some to start from.")
+    taken = {option for name in chosen for option in notebooks[name]}
+    warn_unused(f"by {some(chosen)}", **{option.removesuffix("s"): option not in taken for option in shared})
 
     def build(name: str) -> None:
         run_notebook(folder / f"{name}.ipynb", study=study, out=str(out or ""), **notebooks[name])

@@ -17,6 +17,7 @@ from profbench_utils.display.spreadsheets import write_spreadsheet
 from profbench_utils.errors import InputError
 from profbench_utils.pages import pairs
 from profbench_utils.pages.picture import Cell, Picture, bias_picture, published_picture, yes_picture
+from profbench_utils.readers.sheets import EXCEL_CELL_CHARS
 from profbench_utils.stats.results import Scores
 from profbench_utils.study.schema import ALL
 
@@ -31,7 +32,6 @@ _FILTERS = {
 }
 _BIAS, _YES_RATE = "Bias", "Yes rate"
 _NOTHING = Picture([Cell(ALL, {})], 1, "There is nothing to draw for these choices.")
-_XLSX_CHARS = 32_767
 
 
 def _row(*children: widgets.Widget) -> widgets.HBox:
@@ -239,7 +239,7 @@ class Explorer:
             if (
                 file.suffix.lower() == ".xlsx"
                 and "response" in rows
-                and (rows["response"].str.len() > _XLSX_CHARS).any()
+                and (rows["response"].str.len() >= EXCEL_CELL_CHARS).any()
             ):
                 raise InputError("Some of these reports are longer than an xlsx cell. Export to a .csv file.")
             write_spreadsheet(rows, file)

@@ -53,6 +53,7 @@ def _generator_score(study: Study, records: pd.DataFrame) -> Figures:
 def official_scores(scores: Scores, of_generators: bool = False) -> Figures | dict[str, Figures]:
     """The judges' scores if there are labels, else the generators'. Several are keyed by name."""
     scores.require_verdicts()
+    scores.warn_if_labels_asked_for("in the official format")
     table, records = scores.table, scores.records[scores.records["metric"] != "rank"]
     if of_generators or table["human"].isna().all():
         graded = records[records["judge"] == scores.grader]

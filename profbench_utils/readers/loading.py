@@ -2,12 +2,13 @@
 
 from collections.abc import Mapping
 from dataclasses import replace as copy_with
+from os import PathLike
 from pathlib import Path
 from typing import get_args
 
 import pandas as pd
 
-from profbench_utils.errors import InputError, log, some
+from profbench_utils.errors import InputError, log, some, warn_unused
 from profbench_utils.paths import DATA
 from profbench_utils.readers import cells, public
 from profbench_utils.readers.kinds import add_sheet
@@ -44,6 +45,8 @@ def _existing_study(source: Source) -> Study | None:
     """None for a file or a DataFrame."""
     if isinstance(source, pd.DataFrame):
         return None
+    if not isinstance(source, str | PathLike):
+        raise InputError(f"Give a study, its folder or name, a file or a DataFrame, not {type(source).__name__}.")
     if isinstance(source, str) and not Path(source, "study.json").exists():  # a study of that name comes first
         if source == "paper":
             return Study(info=dict(PAPER))
@@ -51,7 +54,7 @@ def _existing_study(source: Source) -> Study | None:
             return store.read_study(EXAMPLE)
         if source in public.DATASETS:
             return public.read_dataset(source)
-    return store.read_study(source) if Path(source).is_dir() else None
+    return store.read_study(Path(source)) if Path(source).is_dir() else None
 
 
 def study_of(sheet: Sheet) -> Study:
@@ -140,6 +143,8 @@ def _name_rater(sheets: list[Sheet], rater: str) -> None:
     labelled = [sheet for sheet in sheets if "human" in sheet]
     if not labelled or not rater.strip():
         raise InputError("--rater needs a name, and a file with a human column whose labels are that rater's.")
+    if all(cells.text(sheet, "rater").notna().all() for sheet in labelled):
+        warn_unused("where every row names its rater", rater=rater)
     for sheet in labelled:
         sheet.cells["rater"] = cells.text(sheet, "rater").fillna(rater)
 

@@ -24,12 +24,6 @@ GAPS = ["open_yes", "open_no", "open_both"]  # unscored, by its label; both wher
 _TALLIED = [*COUNTED, *GAPS, "pairs"]
 
 
-def confusion(verdict: pd.Series, human: pd.Series) -> dict[str, pd.Series]:
-    scored = verdict.notna()
-    cells = [verdict & human, verdict & ~human, ~verdict & human, ~verdict & ~human]
-    return {name: cell & scored for name, cell in zip(CONFUSION, cells, strict=True)}
-
-
 def tallies(table: pd.DataFrame, keys: list[str]) -> pd.DataFrame:
     """The labelled `pairs` by `keys`: the weight in each cell of CONFUSION and GAPS, and the sum of its `squares`."""
     rows = table.loc[table["labelled"], [*keys, "verdict", "human", "label_weight"]]

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from profbench_utils.errors import Missing
+from profbench_utils.errors import Missing, log
 from profbench_utils.study.schema import Study
 
 HUMAN = "human"  # names the labels, where a judge could be named
@@ -41,6 +41,11 @@ class Verdicts:
                 "and `profbench add STUDY labels.xlsx` reads it back."
             )
         return self.table[self.table["labelled"]]
+
+    def warn_if_labels_asked_for(self, where: str) -> None:
+        """For what needs a judge's verdicts."""
+        if self.by == HUMAN and HUMAN not in self.graders:
+            log.warning(f"Not used {where}: --judge {HUMAN}.")
 
     @property
     def grader(self) -> str:

@@ -21,6 +21,11 @@ from profbench_utils.study.schema import KEYS, PAIR, Study, choose, name_rows
 Names = Sequence[str] | None
 
 
+def check_unscored(unscored: str) -> None:
+    if unscored not in ("apart", "no"):
+        raise InputError("unscored is 'apart' or 'no'.")
+
+
 def select(
     source: Study | Verdicts,
     judges: Names = None,
@@ -29,8 +34,7 @@ def select(
     adaptive: Sequence[str] | bool = False,
 ) -> Verdicts:
     """One judge's name, or `human` for the labels, also asks for the generators to be ranked by it."""
-    if unscored not in ("apart", "no"):
-        raise InputError("unscored is 'apart' or 'no'.")
+    check_unscored(unscored)
     judges = [judges] if isinstance(judges, str) else list(judges or [])
     known = list(source.judges if isinstance(source, Study) else source.graders.index)
     by = judges[0] if len(set(judges)) == 1 else None

@@ -32,6 +32,7 @@ def test_paper(file, tmp_path):
 
 
 @pytest.mark.parametrize("file", ON_STUDIES, ids=lambda file: file.stem)
-def test_example(file, tmp_path):
+def test_example(file, tmp_path, caplog):
     run_cells(file.stem, tmp_path, study="example")
+    assert "Not used" not in caplog.text
     assert_as_committed("example", file.stem, tmp_path)
