@@ -85,3 +85,11 @@ def test_a_notebook_says_so_if_it_has_a_cost_limit_and_no_model(tmp_path, capsys
 def test_the_roster_takes_patterns_only():
     assert "--generator, --max-cost" in profbench("sweep", "--list", "--max-cost", 3, "--generator", "g").stderr
     assert "No judge of the roster matches nothing" in profbench("sweep", "--list", "nothing").stderr
+
+
+def test_an_option_that_is_given_twice_is_named_unless_it_can_be(tmp_path):
+    file = write(tmp_path / "verdicts.csv", VERDICTS)
+    run = profbench("score", file, "--format", "csv", "--format=json", "--generator", "a", "--generator", "b")
+    assert [line for line in run.stderr.splitlines() if "the last" in line] == [
+        "Only the last --format is used: score takes one."
+    ]

@@ -4,11 +4,24 @@ import gc
 import logging
 import sys
 from collections.abc import Callable
+from typing import Any
 
 import typer
+from typer.core import TyperCommand
 
 from profbench_utils.cli import analysis, pages, paid, studies
 from profbench_utils.errors import InputError, RunStopped, log
+
+
+class Command(TyperCommand):
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        """Some options can be repeated, so say when one that cannot is."""
+        _, _, given = self.make_parser(ctx).parse_args(list(args))
+        for option in dict.fromkeys(given):
+            if given.count(option) > 1 and not option.multiple:
+                log.warning(f"Only the last {option.opts[0]} is used: {ctx.info_name} takes one.")
+        return super().parse_args(ctx, args)
+
 
 app = typer.Typer(
     help="Reproduce ProfBench, and evaluate judges and reports on your own rubrics.",
@@ -34,7 +47,7 @@ COMMANDS: list[Callable[..., None]] = [
     pages.notebooks,
 ]
 for command in COMMANDS:
-    app.command()(command)
+    app.command(cls=Command)(command)
 
 
 def main() -> None:

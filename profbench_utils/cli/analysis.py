@@ -15,7 +15,10 @@ if TYPE_CHECKING:
 Source = Annotated[str, Argument(metavar="STUDY|FILE", help="A study's folder, a file, or example.")]
 Judges = Annotated[
     list[str] | None,
-    Option("--judge", help="Only this judge. Can be repeated. One alone, or human, also does the ranking."),
+    Option(
+        "--judge",
+        help="Only this judge. Can be repeated. One alone also does the ranking; human alone ranks by the labels.",
+    ),
 ]
 Grader = Annotated[str | None, Option(help="The judge that grades [the most trusted].")]
 Basis = Annotated[str | None, Option(help="A judge, or human for the labels [what `score` ranks by].")]
@@ -118,6 +121,8 @@ def compare(
             shown = "is shown" if found["within_margin"] else "is not shown"
             bias = f", allowing {found['bias_room']:.1f} for the judge's bias" if found.get("bias_room") else ""
             print(f"{first} {shown} to be at most {margin:g} points behind {second}{bias}.")
+            if not found.get("judge_checked", True):
+                print(f"That takes {found['judge']} at its word: no label has checked it, so its bias is unknown.")
     if margin is not None and not found["within_margin"]:
         raise Exit(1)
 

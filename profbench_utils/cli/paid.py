@@ -164,7 +164,7 @@ def sweep(
 def evaluate(
     study_path: StudyFolder,
     model: Model,
-    judge: Annotated[str | None, Option(help="The judge's model [the paper's: adaptive gpt-oss-120b].")] = None,
+    judge: Annotated[str | None, Option(help="A model, or a judge of the study [adaptive gpt-oss-120b].")] = None,
     judge_effort: Effort = None,
     judge_base_url: BaseUrl = None,
     judge_api_key_env: KeyEnv = None,

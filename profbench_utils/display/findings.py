@@ -278,5 +278,8 @@ def _on_the_judge(scores: Scores, board: pd.DataFrame) -> list[str]:
     labels = label_of(scores.pairs).groupby(scores.pairs["generator"]).count()[board.index].drop(labelled)
     if lacking := (FEWEST_LABELS - labels).clip(lower=0).sum():
         sentences.append(f"These scores rest on {judge} alone.")
-        sentences.append(f"Correcting the scores takes {lacking} more labels: {_SHEET}")
+        sentences.append(
+            f"Correcting the scores takes {FEWEST_LABELS} labels for each generator, {lacking} more in all: "
+            f"`profbench sheet STUDY labels.xlsx --generator NAME --size {FEWEST_LABELS}` draws them for one."
+        )
     return sentences

@@ -8,7 +8,7 @@ from pandas.api.types import is_bool_dtype, is_float_dtype, is_integer_dtype
 
 BLANK = "–"
 CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
-_COUNTS = re.compile(r"rank|chars|tokens(_in|_out)?")
+_COUNTS = re.compile(r"rank(_apart)?|chars|tokens(_in|_out)?")
 
 
 def number(value: float, digits: int = 1) -> str:

@@ -19,7 +19,7 @@ from profbench_utils.errors import InputError, log, some
 from profbench_utils.models.names import claimed, experiment, separate_run
 from profbench_utils.paths import DATA
 from profbench_utils.readers.allocation_files import read_allocation
-from profbench_utils.readers.loading import folder_of
+from profbench_utils.readers.loading import folder_of, updates_study
 from profbench_utils.study.schema import REPORT, Record, Study, conform
 from profbench_utils.study.store import check_name, read_study, save_reports
 from profbench_utils.study.versions import task_fingerprints
@@ -30,6 +30,7 @@ STATUSES: dict[str | None, str] = {"refused": "refused", "cut": "cut_off"}  # by
 Planned = dict[tuple[str, int], Call]  # by task and sample
 
 
+@updates_study
 def generate(
     study_path: Path | str | Study,
     model: str,

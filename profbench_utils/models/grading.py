@@ -29,11 +29,10 @@ from profbench_utils.models.verdicts import (
 )
 from profbench_utils.readers.loading import folder_of
 from profbench_utils.study.reply_text import strip_thinking
-from profbench_utils.study.schema import USAGE, WEIGHTS, Record, Study
+from profbench_utils.study.schema import DEFAULTS, TYPE_SEPARATOR, USAGE, WEIGHTS, Record, Study
 
 Rubric: TypeAlias = Iterable[str | Mapping[str, Any]] | pd.DataFrame
-DEFAULTS = {"weight": 1.0, "domain": "", "criterion_type": ""}  # the last two steer the adaptive judge
-KEYS = {"criterion", "criterion_id", "task_id", *DEFAULTS}
+KEYS = {"criterion", "criterion_id", "task_id", "weight", "domain", "criterion_type"}
 FIRST_CONCURRENCY = 32  # a whole rubric at once: so short a run has no time to widen
 
 
@@ -214,7 +213,16 @@ def _read_criterion(item: Any, number: int) -> Record:
         raise InputError(f"Criterion {number} has no text.")
     weight = given.get("weight", DEFAULTS["weight"])
     if isinstance(weight, str):
-        weight = WEIGHTS.get(weight.capitalize())
+        weight = WEIGHTS.get(weight.strip().capitalize()) or pd.to_numeric(weight, errors="coerce")
     if not isinstance(weight, Real) or not math.isfinite(weight):
         raise InputError(f"The weight of criterion {number} is a number, or one of {', '.join(WEIGHTS)}.")
-    return DEFAULTS | given | {"weight": float(weight)}
+    return (
+        given | {name: _as_text(given.get(name)) for name in ("domain", "criterion_type")} | {"weight": float(weight)}
+    )
+
+
+def _as_text(cell: Any) -> str:
+    """A list of types as a study writes it, and nothing for an empty cell."""
+    if pd.api.types.is_list_like(cell):
+        return TYPE_SEPARATOR.join(map(str, cell))
+    return "" if pd.isna(cell) else str(cell)

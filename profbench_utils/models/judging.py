@@ -24,13 +24,14 @@ from profbench_utils.models.verdicts import (
     is_local,
     withdrawn_rows,
 )
-from profbench_utils.readers.loading import folder_of
+from profbench_utils.readers.loading import folder_of, updates_study
 from profbench_utils.study.plans import Plan
 from profbench_utils.study.reply_text import strip_thinking
 from profbench_utils.study.schema import PAIR, Record, Study, choose, positions
 from profbench_utils.study.store import check_name, read_run, read_study, save_verdicts
 
 
+@updates_study
 def judge(
     study_path: Path | str | Study,
     model: str | None = None,

@@ -1,6 +1,7 @@
 """Several runs under one cost limit: judges from the paper's roster, or a generator and then its judge."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from datetime import date
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -14,7 +15,7 @@ from profbench_utils.errors import InputError, log, warn_unused
 from profbench_utils.models.generating import generate, plan_samples, with_planned_reports
 from profbench_utils.models.judging import describe_judge, gradable_pairs, run_judge
 from profbench_utils.models.verdicts import is_local
-from profbench_utils.readers.loading import folder_of
+from profbench_utils.readers.loading import folder_of, updates_study
 from profbench_utils.study.schema import Record, Study
 from profbench_utils.study.store import check_name, read_run, read_study
 
@@ -31,6 +32,7 @@ def roster(patterns: Sequence[str] = ("*",)) -> pd.DataFrame:
     return rows[[any(fnmatchcase(name, pattern) for name in row for pattern in wanted) for row in names]]
 
 
+@updates_study
 def sweep(
     study_path: Path | str | Study,
     models: Sequence[str] | str,
@@ -99,6 +101,7 @@ def _judges_named(pattern: str, effort: str | None, options: Options) -> list[tu
     return judges
 
 
+@updates_study
 def evaluate(
     study_path: Path | str | Study,
     model: str,
@@ -114,6 +117,7 @@ def evaluate(
 ) -> Summary:
     """Generate reports, then grade them: by default with the paper's adaptive judge.
 
+    A `judge` that the study has, at the same address, grades with its stored settings.
     `generation` holds the arguments of `generate`. The summary's `parts` are the generator's and the judge's.
     """
     path = folder_of(study_path)
@@ -122,10 +126,19 @@ def evaluate(
         judge_api_key_env = judge_price = None
     how = Options(judge_base_url, judge_api_key_env, price=judge_price, max_cost=max_cost, dry_run=dry_run)
     name, settings = describe_judge(judge or PAPERS_JUDGE, how, judge_effort or (None if judge else "adaptive"))
+    stored, verdicts = read_run(path, "judge", name)
+    asked = stored.get("settings", {})
+    if "template" in asked and asked.get("base_url") == how.base_url and verdicts["verdict"].notna().any():
+        settings = asked  # the study's own judge, with whatever else it was run with
+        how = replace(how, **{key: asked.get(key) for key in ("endpoint", "provider", "extra_body")})
     try:
         _check_judge(path, name, settings, how)
+    except UnknownPrice as error:
+        raise InputError(str(error).replace("--price", "--judge-price")) from error
     except InputError as error:
-        raise InputError(f"For the judge, whose options begin with --judge: {error}") from error
+        raise InputError(
+            f"For the judge: {error} Here its options begin with --judge; for any other, run `generate`, then `judge`."
+        ) from error
     written = generate(path, model, max_cost=how.budget, dry_run=dry_run, **generation)
     study = read_study(path, verdicts=False)
     if dry_run:  # reports of a typical length stand in for those not yet written

@@ -19,7 +19,8 @@ from profbench_utils.notebook.folder import Folder
 from profbench_utils.stats.results import Scores
 from profbench_utils.study.schema import Study
 
-_PRIVATE = {"out", "base_url", "judge_base_url", "api_key_env"}  # of one machine, and could hold a secret by mistake
+# These are of one machine, and could hold a secret by mistake.
+_PRIVATE = {"out", "base_url", "judge_base_url", "api_key_env", "judge_api_key_env"}
 _LAST = 99
 
 

@@ -83,7 +83,7 @@ def build_figures(
 
     def build(name: str) -> None:
         run_notebook(folder / f"{name}.ipynb", study=study, out=str(out or ""), **notebooks[name])
-        log.info(f"{study}: {name} is done.")
+        log.info(f"{Path(study).name}: {name} is done.")
 
     # Ours go first, so that they keep their file names where a copy saves under the same.
     ours = [name for name in chosen if (NOTEBOOKS / f"{name}.ipynb").exists()]

@@ -1,10 +1,11 @@
 """Opening a study from wherever it is, making a new one, and adding files to it."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace as copy_with
+from functools import wraps
 from os import PathLike
 from pathlib import Path
-from typing import get_args
+from typing import ParamSpec, TypeVar, get_args
 
 import pandas as pd
 
@@ -18,6 +19,8 @@ from profbench_utils.study import store
 from profbench_utils.study.schema import PAPER, Average, Study, checksum
 
 EXAMPLE = DATA / "example"
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
 
 
 def load(source: Source | Study, *, columns: Mapping[str, str] | None = None, sheet: str | None = None) -> Study:
@@ -127,12 +130,32 @@ def folder_of(study: Path | str | Study) -> Path:
         return Path(study)
     if study.path is None or not _has_own_folder(study):
         raise InputError(f"{study.name} has no folder of its own to write to. Give it one with pb.init(FOLDER, study).")
-    if edited := [part for part, rows in study.as_read.items() if not getattr(study, part).equals(rows)]:
+    if edited := _edited_parts(study):
         raise InputError(
             f"The {' and '.join(edited)} of {study.name} were changed in memory, but this works on its folder. "
             f"Store the changed study with pb.init(FOLDER, study), or pass {str(study.path)!r} to use it as stored."
         )
     return study.path
+
+
+def updates_study(run: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+    """For a run that writes to a study's folder: a `Study` that it was given then holds the new rows too."""
+
+    @wraps(run)
+    def run_and_update(*args: Arguments.args, **named: Arguments.kwargs) -> Result:
+        given = [one for one in (*args, *named.values()) if isinstance(one, Study)]
+        try:
+            return run(*args, **named)
+        finally:  # a run that stops has saved what it got
+            for study in given:
+                if study.path and _has_own_folder(study) and not _edited_parts(study):
+                    vars(study).update(vars(store.read_study(study.path)))
+
+    return run_and_update
+
+
+def _edited_parts(study: Study) -> list[str]:
+    return [part for part, rows in study.as_read.items() if not getattr(study, part).equals(rows)]
 
 
 def _has_own_folder(study: Study) -> bool:

@@ -61,7 +61,9 @@ def shared_evidence(verdicts: Verdicts, first: str, second: str) -> tuple[Eviden
     if verdicts.by == HUMAN:
         raise InputError(f"The labels do not cover both {first} and {second}; `profbench sheet` draws pairs to label.")
     verdicts.require_verdicts()
-    raise InputError(f"No one judge has graded both {first} and {second}; `profbench judge` can.")
+    raise InputError(
+        f"No one judge has graded both {first} and {second} in full; `profbench judge` without --labelled can."
+    )
 
 
 def of_generators(verdicts: Verdicts, first: str, second: str) -> pd.Series:
@@ -75,6 +77,9 @@ def of_generators(verdicts: Verdicts, first: str, second: str) -> pd.Series:
         "judge": evidence.judge,
     }
     about |= {"bias_room": min(evidence.room, 100), "guessing": evidence.room == inf}
+    if evidence.judge:
+        own = verdicts.table[verdicts.table["judge"] == evidence.judge]
+        about["judge_checked"] = bool((own["human"].notna() & own["verdict"].notna()).any())
     about["ranked_on"] = len(evidence.shared_tasks(rivals))
     parts = _parts(evidence.pair_gaps(first, second)) if gap.tasks else []
     return _result(first, second, gap, len(rivals), evidence.room, **about, parts=parts)

@@ -139,6 +139,14 @@ def test_a_stop_hands_over_what_was_paid_for(serve):
     assert stopped.value.grade.verdicts["verdict"].count() == 2
 
 
+def test_a_rubric_from_a_spreadsheet_is_read_as_a_study_would(serve):
+    server = serve(lambda _: ok("Yes", tokens_out=90))
+    types = [["Reasoning", "Style"], None, "Style"]
+    rubric = pd.DataFrame({"criterion": ["a", "b", "c"], "weight": ["3", "Major", "-1.5"], "criterion_type": types})
+    assert models.grade("R", rubric, "m", base_url=server.url, effort="adaptive").score == 75
+    assert sorted(request.body["reasoning_effort"] for request in server.requests) == ["high", "high", "low"]
+
+
 def test_a_template_can_show_the_prompt_and_the_adaptive_judge_reads_the_types(serve, tmp_path):
     (template := tmp_path / "asked.txt").write_text("{prompt}|{response}|{criterion}")
     server = serve(lambda _: ok("Yes", tokens_out=90))

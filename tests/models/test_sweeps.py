@@ -80,9 +80,29 @@ def test_evaluate_checks_the_judge_before_paying_for_reports(study, serve):
     server = serve()
     with pytest.raises(InputError, match="OPENROUTER_API_KEY"):
         models.evaluate(study, "g", base_url=server.url)
-    with pytest.raises(InputError, match="none is known for j"):
+    with pytest.raises(InputError, match=r"none is known for j\. Give --judge-price"):
         models.evaluate(study, "g", "j", base_url=server.url, judge_base_url=server.url, price="1,1", max_cost=9)
     assert server.count == 0
+
+
+def test_evaluate_grades_with_a_judge_of_the_study_as_it_was_run(study, serve):
+    writer, judge = serve(), serve()
+    models.judge(study, "j", base_url=judge.url, template="1-0", extra_body={"top_k": 3}, name="chosen")
+    judge.requests.clear()
+    models.evaluate(study, "g", "chosen", samples=1, base_url=writer.url, judge_base_url=judge.url)
+    assert {(sent.body["model"], sent.body["top_k"], sent.prompt[-7:]) for sent in judge.requests} == {
+        ("j", 3, "1 or 0.")
+    }
+    assert verdicts(study, "chosen").query("generator == 'g'")["verdict"].count() == 6
+    with pytest.raises(InputError, match="already has results"):  # a stored address is never called unasked
+        models.evaluate(study, "g", "chosen", samples=1, base_url=writer.url, judge_base_url=writer.url)
+
+
+def test_a_loaded_study_holds_the_results_of_its_runs(study, serve):
+    loaded, url = read_study(study), serve().url
+    models.judge(loaded, "j", base_url=url)
+    models.evaluate(study_path=loaded, model="g", judge="j", samples=1, base_url=url, judge_base_url=url)
+    assert "g" in loaded.generators and loaded.table()["verdict"].count() == 18 + 6
 
 
 def test_one_cost_limit_covers_reports_and_verdicts(study, serve):

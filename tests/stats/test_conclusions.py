@@ -314,6 +314,14 @@ def test_json_has_ranks_advice_and_favouritism_and_the_gate_sets_the_exit_code(t
     assert [run.returncode for run in gates] == [1, 0]
 
 
+def test_a_gate_says_when_no_label_has_checked_its_judge(tmp_path):
+    rows = unlabelled({"A": met(0.7), "B": met(0.5)})
+    rows.to_csv(tmp_path / "v.csv", index=False)
+    run = profbench("compare", tmp_path / "v.csv", "A", "B", "--margin", 5)
+    assert (run.returncode, "no label has checked it" in run.stdout) == (0, True)
+    assert pb.compare(rows.assign(human=rows["verdict"].head(20)), "A", "B")["judge_checked"]
+
+
 def test_a_quick_simulation_of_the_conclusions():
     found = World(tasks=16, criteria=10, judges=3, labels=480, error=0.15).outcomes(range(10)).astype(float)
     assert (found.filter(like="false").sum() <= 1).all()
