@@ -1,5 +1,6 @@
 """Every paid reply, as it came, in the study's replies.sqlite."""
 
+import asyncio
 import json
 import sqlite3
 import time
@@ -37,14 +38,14 @@ PATIENCE = 0.2  # seconds. SQLite waits for a lock where Ctrl-C cannot reach it,
 
 
 class Cache:
-    """Each write is committed at once. One that fails waits in `unsaved`, with all after it, and sets `trouble`."""
+    """Writes are committed in order. One that fails waits in `unsaved`, with all after it, and sets `trouble`."""
 
     def __init__(self, folder: Path | None, create: bool = True) -> None:
         """With no `folder`, nothing outlasts the object. Without `create`, the folder is only read."""
         self.path = (folder or Path()) / "replies.sqlite"
         self.unsaved: deque[tuple[str, tuple[Any, ...]]] = deque()
         self.trouble: sqlite3.Error | None = None
-        self.has_warned = False
+        self.has_warned = self._is_gathering = False
         with self._readable():
             if folder and create:
                 folder.mkdir(parents=True, exist_ok=True)
@@ -105,10 +106,31 @@ class Cache:
 
     def _write(self, statement: str, *values: Any) -> None:
         self.unsaved.append((statement, values))
-        if not self.trouble:
+        if not self.trouble and not self._is_gathering:
             self.flush()
 
+    @contextmanager
+    def gathering(self) -> Iterator[None]:
+        """Commit as soon as this turn of the event loop ends, so that replies which arrive together share a commit."""
+        if not self.unsaved:
+            asyncio.get_running_loop().call_soon(self.flush)
+        self._is_gathering = True
+        try:
+            yield
+        finally:
+            self._is_gathering = False
+
+    def _commit_together(self) -> None:
+        with self.db:
+            self.db.execute("BEGIN IMMEDIATE")
+            for write in self.unsaved:
+                self.db.execute(*write)
+        self.unsaved.clear()
+
     def flush(self) -> None:
+        if len(self.unsaved) > 1 and not self.trouble:
+            with suppress(sqlite3.Error):  # one by one, as many are saved as can be
+                self._commit_together()
         try:
             while self.unsaved:
                 self.db.execute(*self.unsaved[0])

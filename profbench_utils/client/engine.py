@@ -155,7 +155,8 @@ class Engine:
         reply.fixes = fixes | {"context": self.context} if self.context else fixes
         if reply.failure and reply.failure.may_be_billed and not reply.tokens_in:
             self.ledger.write_off(call, fixes)
-        self.ledger.keep(call.settings, call.key, body, reply)
+        with self.ledger.cache.gathering():
+            self.ledger.keep(call.settings, call.key, body, reply)
         if reply.failure and reply.failure.is_rate_limit:
             self.throttle.on_rate_limit(ticket, reply.failure.wait)
         elif not reply.failure:
@@ -203,6 +204,8 @@ class Engine:
     async def until_saved(self) -> None:
         """Nothing more is bought while a reply waits to be stored."""
         cache = self.ledger.cache
+        if not cache.trouble:
+            cache.flush()
         while cache.is_locked:
             cache.say_locked()
             await asyncio.sleep(PATIENCE)

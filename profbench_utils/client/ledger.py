@@ -58,7 +58,7 @@ class Ledger:
         return self.bar
 
     def keep(self, settings: Settings, key: str, body: str, reply: Reply, origin: str | None = None) -> None:
-        """Commit a reply before anything else is done with it. A failure is kept only if it used tokens."""
+        """Hand a reply to the cache before anything else is done with it. A failure is kept only if it used tokens."""
         call = self.calls.get(key)
         if reply.failure and not reply.tokens_in:
             if call:

@@ -63,7 +63,8 @@ async def _share_cache(engine: Engine, groups: deque[deque[Call]]) -> None:
                 break
             task.add_done_callback(finished.put_nowait)
             running += 1
-            await asyncio.sleep(0)  # a burst would be out before the first refusal in it could be heard
+            if running < engine.throttle.limit:  # a burst would be out before the first refusal in it could be heard
+                await asyncio.sleep(0)
         task = await finished.get()
         running -= 1
         if engine.failing:  # reports that always fail tend to be neighbours, and must not block the rest in every run

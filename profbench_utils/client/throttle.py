@@ -84,7 +84,8 @@ class Throttle:
         if self.accepted < 10:
             return
         self.gap = (monotonic() - self.since) / self.accepted / 0.9
-        self.futile_cuts = self.futile_cuts + 1 if self.accepted < 30 else 0
+        # One long stretch with no refusal may be luck, so it does not clear the count.
+        self.futile_cuts = self.futile_cuts + 1 if self.accepted < 30 else self.futile_cuts // 2
         if self.futile_cuts >= 4:  # slower and slower, and refused as often: the rate is not the cause
             self.gap = 0
         self.slowed_at = self.tickets

@@ -2,6 +2,7 @@
 
 import _thread
 import asyncio
+import math
 import os
 import random
 import shutil
@@ -18,6 +19,7 @@ from aiohttp import web
 
 from profbench_utils import models
 from profbench_utils.client import cache
+from profbench_utils.client.replies import Reply
 from profbench_utils.errors import InputError, RunStopped
 from tests.mock_endpoint import Drop, chance, error, events, ok
 from tests.models.conftest import all_bytes, profbench, stored_replies, verdicts
@@ -55,6 +57,32 @@ def test_a_full_disk_stops_the_run_which_saves_what_it_can(make_study, serve):
     assert (process.returncode, "cannot be written" in message, "could not be saved" in message) == (3, True, True)
     assert "Every reply that arrived is kept" in message
     assert server.count == stored_replies(study) < 200
+
+
+def test_replies_that_arrive_together_are_stored_before_more_is_bought(make_study, serve):
+    async def script(_):
+        number = server.count
+        unstored.append(number - stored_replies(study))
+        while 5 < number < 38 and server.count < 5 + 8 * math.ceil((number - 5) / 8):  # answered eight at a time
+            await asyncio.sleep(0.001)
+
+    study, server, unstored = make_study(tasks(1, 20)), serve(script), []
+    models.judge(study, "m", base_url=server.url, concurrency=8)
+    assert (max(unstored), stored_replies(study)) == (8, 60)
+
+
+def test_a_shared_commit_that_fails_saves_what_it_can(tmp_path):
+    async def arrive():
+        with stored.gathering():
+            for call in ["first", "second", "last"]:
+                stored.add("settings", call, "{}", Reply())
+        await asyncio.sleep(0)
+
+    with cache.Cache(tmp_path) as stored:
+        refusal = "WHEN new.call = 'last' BEGIN SELECT raise(FAIL, 'full'); END"
+        stored.db.execute(f"CREATE TRIGGER full BEFORE INSERT ON replies {refusal}")
+        asyncio.run(arrive())
+        assert (stored_replies(tmp_path), stored.unsaved_replies, str(stored.trouble)) == (2, 1, "full")
 
 
 def test_replies_that_fit_nowhere_are_reported_as_lost(study, serve, monkeypatch):

@@ -178,7 +178,9 @@ def test_scattered_refusals_do_not_slow_the_run(simulation):
     assert simulation.clock.now < 15
 
 
-def test_scattered_refusals_after_a_real_limit_do_not_stall_the_run(simulation):
+@pytest.mark.parametrize("seed", range(6))
+def test_scattered_refusals_after_a_real_limit_do_not_stall_the_run(simulation, seed):
+    random.seed(seed)
     limited = simulation.bucket(50, 50, 1, 0.2)
     noise = Failure("busy", 429, 1)
     simulation.run(lambda prompt: asyncio.sleep(0, noise) if random.random() < 0.1 else limited(prompt), 40)
