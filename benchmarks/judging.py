@@ -50,15 +50,22 @@ class Workload:
         )
 
     def judge(self, url: str, *options: str, resume: bool = False, code: int = 0) -> float:
-        """Seconds taken. Also sets `megabytes`, the peak of resident memory."""
-        process, self.megabytes = self.start(url, *options, resume=resume), 0.0
+        """Seconds taken, measured as the baseline's are."""
+        process = self.start(url, *options, resume=resume)
+        began = time.perf_counter()
+        assert process.wait() == code, f"exit code {process.returncode}"
+        return time.perf_counter() - began
+
+    def watched(self, url: str) -> tuple[float, float]:
+        """Seconds, and the peak of resident memory in megabytes. Watching takes time from the mock."""
+        process, megabytes = self.start(url), 0.0
         began = time.perf_counter()
         while process.poll() is None:
             with suppress(psutil.Error):
-                self.megabytes = max(self.megabytes, process.memory_info().rss / 1e6)
+                megabytes = max(megabytes, process.memory_info().rss / 1e6)
             time.sleep(0.02)
-        assert process.returncode == code, f"exit code {process.returncode}"
-        return time.perf_counter() - began
+        assert process.returncode == 0
+        return time.perf_counter() - began, megabytes
 
     def baseline(self, url: str, threads: int) -> float:
         began, script = time.perf_counter(), Path(__file__).with_name("baseline.py")
@@ -205,9 +212,9 @@ def restarts(work: Workload) -> Iterator[Row]:
 def scale(work: Workload) -> Iterator[Row]:
     large = Workload(work.folder, 10)
     with serve(reply) as server:
-        once, tenfold = work.judge(server.url), large.judge(server.url)
+        (once, least), (tenfold, most) = work.watched(server.url), large.watched(server.url)
     yield "Time for ten times the pairs, as a multiple", tenfold / once, 10, f"{tenfold:.1f} s and {once:.1f} s"
-    yield "Peak memory for ten times the pairs, MB", large.megabytes, 500, f"{work.megabytes:.0f} MB for 3,486 pairs"
+    yield "Peak memory for ten times the pairs, MB", most, 500, f"{least:.0f} MB for 3,486 pairs"
 
 
 def main() -> None:
