@@ -17,7 +17,7 @@ from profbench_utils.errors import InputError, log
 
 FORMAT = 1
 SCHEMA = f"""
-PRAGMA page_size = 1024;  -- each reply is a commit, which writes whole pages
+PRAGMA page_size = 1024;  -- a commit writes whole pages, often for one short reply
 PRAGMA journal_mode = WAL;
 CREATE TABLE IF NOT EXISTS replies (
     settings TEXT NOT NULL, call TEXT NOT NULL, fixes TEXT NOT NULL, body TEXT NOT NULL,
