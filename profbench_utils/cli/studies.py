@@ -30,6 +30,10 @@ def init(
         Literal["domains", "tasks"] | None,
         Option(help="What counts equally in a score [domains, or the data set's rule]."),
     ] = None,
+    clip: Annotated[
+        Literal["reports", "mean"] | None,
+        Option(help="What penalties cannot take below 0 [mean, or the data set's rule]."),
+    ] = None,
     columns: Columns = None,
     sheet: SheetName = None,
 ) -> None:
@@ -42,6 +46,7 @@ def init(
         description=description,
         labelled_by=labelled_by,
         average=average,
+        clip=clip,
         columns=column_map(columns),
         sheet=sheet,
     )

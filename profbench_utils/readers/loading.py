@@ -5,7 +5,7 @@ from dataclasses import replace as copy_with
 from functools import wraps
 from os import PathLike
 from pathlib import Path
-from typing import ParamSpec, TypeVar, get_args
+from typing import ParamSpec, TypeVar
 
 import pandas as pd
 
@@ -16,7 +16,7 @@ from profbench_utils.readers.kinds import add_sheet
 from profbench_utils.readers.sheets import Sheet, read_sheets
 from profbench_utils.readers.sheets import Source as Source
 from profbench_utils.study import store
-from profbench_utils.study.schema import PAPER, Average, Study, checksum
+from profbench_utils.study.schema import PAPER, Average, Clip, Study, check_rule, checksum
 
 EXAMPLE = DATA / "example"
 Arguments = ParamSpec("Arguments")
@@ -75,18 +75,20 @@ def init(
     description: str | None = None,
     labelled_by: str | None = None,
     average: Average | None = None,
+    clip: Clip | None = None,
     columns: Mapping[str, str] | None = None,
     sheet: str | None = None,
 ) -> Study:
     """Make a study folder from a source and any further files. Nothing is written unless all of them are read."""
     path = Path(path)
-    if average not in (None, *get_args(Average)) or labelled_by not in (None, "human", "model"):
-        raise InputError("average is 'domains' or 'tasks', and labelled_by is 'human' or 'model'.")
+    if labelled_by not in (None, "human", "model"):
+        raise InputError("labelled_by is 'human' or 'model'.")
     store.check_vacant(path)
     study = _detached(_assemble(source, more, columns, sheet))
     del study.info["name"]  # a stored study goes by its folder's name
-    given = {"description": description, "labelled_by": labelled_by, "average": average}
-    study.info |= {key: value for key, value in given.items() if value}
+    given = {"description": description or None, "labelled_by": labelled_by, "average": average, "clip": clip}
+    study.info |= {key: value for key, value in given.items() if value is not None}
+    check_rule(study.rule, "init")
     store.create_study(study, path)
     return store.read_study(path)
 

@@ -184,7 +184,7 @@ def draco(files: Files) -> Study:
     empty = empty.merge(judged[["judge"]].drop_duplicates(), how="cross")
     empty = empty.assign(verdict=False, note="The report is empty, so no call was made.", tokens_in=0, tokens_out=0)
     tasks, verdicts = rubrics.drop_duplicates("task_id"), pd.concat([judged, empty])
-    study = Study(info={"average": "tasks"})
+    study = Study(info={"average": "tasks", "clip": "reports"})
     return extend(study, "draco", tasks=tasks, criteria=rubrics, reports=reports, verdicts=verdicts)
 
 

@@ -66,6 +66,8 @@ def add_researchrubrics(study: Study, sheet: Sheet, replace: bool) -> Study:
 
 def add_healthbench(study: Study, sheet: Sheet, replace: bool) -> Study:
     """HealthBench averages over all examples, so they form one domain. A criterion's axis is its type."""
+    if study.tasks.empty:  # a study that exists keeps its rule
+        study = copy_with(study, info=study.info | {"type_scores": "weighted"})
     rows, conversations = {}, []
     for line, example in sheet.cells.to_dict("index").items():
         try:

@@ -4,7 +4,7 @@ import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 import numpy as np
 import pandas as pd
@@ -48,6 +48,19 @@ DEFAULTS: dict[str, Any] = {"domain": "", "weight": 1.0, "criterion_type": "", "
 
 Record = dict[str, Any]
 Average = Literal["domains", "tasks"]
+Clip = Literal["mean", "reports"]
+TypeScores = Literal["unweighted", "weighted"]
+
+# The scoring rule: its keys in study.json, and their choices. The first choice is ProfBench's, and the default.
+RULE_CHOICES = {"average": get_args(Average), "clip": get_args(Clip), "type_scores": get_args(TypeScores)}
+DEFAULT_RULE: Record = {key: choices[0] for key, choices in RULE_CHOICES.items()}
+
+
+def check_rule(info: Record, source: object) -> None:
+    for key, choices in RULE_CHOICES.items():
+        if info.get(key) not in choices:
+            found = f"not {info[key]!r}" if key in info else "but it is missing"
+            raise InputError(f"{source}: {key} is {' or '.join(map(repr, choices))}, {found}.")
 
 
 def conform(part: str, rows: Any = None) -> pd.DataFrame:
@@ -139,9 +152,24 @@ class Study:
         return self.path.resolve().name if self.path else self.info.get("name", "study")
 
     @property
+    def rule(self) -> Record:
+        """The scoring rule, as study.json holds it."""
+        return {key: self.info.get(key, default) for key, default in DEFAULT_RULE.items()}
+
+    @property
     def average(self) -> Average:
         """What counts equally in the overall score: each domain, as in ProfBench, or each task."""
-        return self.info.get("average", "domains")
+        return self.rule["average"]
+
+    @property
+    def clip(self) -> Clip:
+        """What is raised to 0 when penalties take it lower: only the final mean, or each report's score."""
+        return self.rule["clip"]
+
+    @property
+    def type_scores(self) -> TypeScores:
+        """A criterion type's score: ProfBench's share of verdicts, or HealthBench's, as if it were the whole rubric."""
+        return self.rule["type_scores"]
 
     @property
     def published(self) -> bool:

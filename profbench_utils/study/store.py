@@ -8,18 +8,28 @@ from contextlib import contextmanager
 from dataclasses import replace
 from itertools import chain
 from pathlib import Path
-from typing import Any, Literal, get_args
+from typing import Any, Literal
 
 import pandas as pd
 from pydantic_core import from_json
 
 from profbench_utils.errors import InputError
 from profbench_utils.study.names import claim_name as claim_name
-from profbench_utils.study.schema import DEFAULTS, KEYS, Average, Record, Study, conform, digest, is_current, name_rows
+from profbench_utils.study.schema import (
+    DEFAULTS,
+    KEYS,
+    Record,
+    Study,
+    check_rule,
+    conform,
+    digest,
+    is_current,
+    name_rows,
+)
 from profbench_utils.study.transaction import draft_of, finish_change, is_changing, is_vacant, locked
 from profbench_utils.study.versions import all_versions, pinned, settled
 
-FORMAT = 2
+FORMAT = 3
 Role = Literal["judge", "generator"]
 _PART = {"judge": "verdicts", "generator": "reports"}
 _SHARED_PARTS = ["tasks", "criteria", "labels"]
@@ -89,7 +99,7 @@ def editing(path: Path) -> Iterator[None]:
 
 def write_study(study: Study, path: Path) -> None:
     study = pinned(study)
-    info = {"format": FORMAT} | {key: value for key, value in study.info.items() if key != "format"}
+    info = {"format": FORMAT} | {key: value for key, value in study.info.items() if key != "format"} | study.rule
     with draft_of(path) as draft:
         for place, source in study.documents.items():
             (draft / place).parent.mkdir(parents=True, exist_ok=True)
@@ -140,8 +150,6 @@ def _read_info(path: Path) -> Record:
     info = _parse(path / "study.json", (path / "study.json").read_bytes(), 1)
     if info.get("format") not in range(1, FORMAT + 1):
         raise InputError(f"{path} has study format {info.get('format')}; this release reads 1 to {FORMAT}. Upgrade it.")
-    if info.get("average", "domains") not in get_args(Average):
-        raise InputError(f"{path / 'study.json'}: average is domains or tasks, not {info['average']!r}.")
     return info
 
 
@@ -151,9 +159,22 @@ def _read_files(path: Path, verdicts: bool) -> Study:
         setattr(study, part, _table(part, path / f"{part}.jsonl"))
     study.tasks["filepaths"] = [paths if isinstance(paths, list) else [] for paths in study.tasks["filepaths"]]
     study.tasks["messages"] = [turns if isinstance(turns, list) else None for turns in study.tasks["messages"]]
+    if study.info["format"] < 3:
+        study.info |= {key: value for key, value in _implied_rule(study).items() if key not in study.info}
+    check_rule(study.info, path / "study.json")
     study.generators, study.reports = _read_runs(path, "generator", True)
     study.judges, study.verdicts = _read_runs(path, "judge", verdicts)
     return study
+
+
+def _implied_rule(study: Study) -> Record:
+    """Formats 1 and 2 do not store the whole rule. It follows from the data set: draco's, or HealthBench's."""
+    is_healthbench = study.tasks["messages"].notna().mean() > 0.5
+    return {
+        "average": "domains",
+        "clip": "reports" if study.info.get("source") == "draco" else "mean",
+        "type_scores": "weighted" if is_healthbench else "unweighted",
+    }
 
 
 def _file_states(path: Path) -> list[tuple[int, int]]:
@@ -194,7 +215,7 @@ def _check_name(path: Path, role: Role, name: str, settings: Record, record: Rec
 
 def _save(path: Path, role: Role, name: str, record: Record, new: pd.DataFrame) -> None:
     with editing(path):
-        if _read_info(path)["format"] < FORMAT:  # an earlier release would misread the rows that follow
+        if _read_info(path)["format"] < FORMAT:  # pin its rule, and keep an earlier release from misreading it
             write_study(read_study(path), path)
         old_record, old = _stored_run(path, role, name)
         _check_name(path, role, name, record.get("settings", {}), old_record, old)

@@ -130,6 +130,7 @@ def test_prisma(tmp_path):
 def test_draco(tmp_path):
     study = pb.init(tmp_path / "study", "draco")
     assert (study.average, len(study.tasks), study.tasks["domain"].nunique()) == ("tasks", 100, 10)
+    assert (study.clip, study.type_scores) == ("reports", "unweighted")
     assert (len(study.criteria), (study.criteria["weight"] < 0).sum(), len(study.generators)) == (3934, 415, 7)
     table = study.table()
     assert table["verdict"].count() == 7 * 3934

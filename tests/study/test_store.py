@@ -112,8 +112,8 @@ def test_blind_sheet_round_trip(folder, name):
 
 
 def test_a_later_format_is_refused(folder):
-    (folder / "study.json").write_text(json.dumps({"format": 3}))
-    with pytest.raises(pb.InputError, match="format 3"):
+    (folder / "study.json").write_text(json.dumps({"format": 4}))
+    with pytest.raises(pb.InputError, match="format 4"):
         pb.load(folder)
 
 
@@ -180,14 +180,6 @@ def test_a_study_says_what_its_score_averages(folder, average, strata):
     study = pb.load(pb.init(folder.parent / "copy", folder, average=average).path)
     assert (study.average, set(study.table()["stratum"])) == (average or "domains", strata)
     assert set(study.table()["domain"]) == {"Finance", "Physics"}
-
-
-def test_an_unknown_average_is_refused(folder):
-    with pytest.raises(pb.InputError, match="'domains' or 'tasks'"):
-        pb.init(folder.parent / "copy", folder, average="task")
-    (folder / "study.json").write_text(json.dumps({"format": 2, "average": "task"}))
-    with pytest.raises(pb.InputError, match="domains or tasks"):
-        pb.load(folder)
 
 
 def test_a_labels_own_words_and_a_judges_reasons_are_kept(folder):

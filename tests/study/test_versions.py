@@ -168,13 +168,13 @@ def test_a_copy_of_a_study_keeps_what_was_set_aside(folder, tmp_path):
 
 
 @pytest.mark.parametrize("first_write", ["add", "judge"])
-def test_format_1_becomes_format_2_whole_at_its_first_change(format_1, first_write):
+def test_format_1_becomes_format_3_whole_at_its_first_change(format_1, first_write):
     before = pb.load(format_1).table()
     if first_write == "add":
         pb.add(format_1, pd.DataFrame([{"task_id": "NA", "generator": "c", "response": "r"}]))
     else:
         store.save_verdicts(format_1, "new", {}, pb.load(format_1).pairs().assign(verdict=True))
-    assert json.loads((format_1 / "study.json").read_text(encoding="utf-8"))["format"] == 2
+    assert json.loads((format_1 / "study.json").read_text(encoding="utf-8"))["format"] == 3
     after = pb.load(format_1).table(["imported", "mock"])
     assert after.drop(columns="pair").to_csv() == before.drop(columns="pair").to_csv()
     edit(format_1 / "tasks.jsonl", "the café", "the bar")
