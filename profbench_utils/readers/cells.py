@@ -246,4 +246,4 @@ def once_per(sheet: Sheet, rows: pd.DataFrame, keys: list[str], hint: str = "Mak
                 key = ", ".join(f"{name} {rows[name][differs.idxmax()]}" for name in keys)
                 sheet.refuse(differs, column, f"contradicts row {twins.idxmax()} for {key}. {hint}")
     first = groups.first().reset_index()
-    return first.set_axis(rows.index[~rows.duplicated(keys)])
+    return first.set_axis(rows.index[_numbered(groups.ngroup().to_numpy())[1]])

@@ -42,6 +42,7 @@ _VALUES = {
     "labels": ["human", "given", "fingerprint"],
     "verdicts": ["verdict", "probability", "reply", "note", "fingerprint", *USAGE],
 }
+COLUMNS = {part: KEYS[part] + _VALUES[part] for part in KEYS}
 _DTYPES = {"sample": "int64", "verdict": "boolean", "human": "boolean", "filepaths": "object", "messages": "object"}
 _DTYPES |= dict.fromkeys(["weight", "probability", *USAGE], "float64")
 DEFAULTS: dict[str, Any] = {"domain": "", "weight": 1.0, "criterion_type": "", "status": "ok"}
@@ -67,7 +68,7 @@ def conform(part: str, rows: Any = None) -> pd.DataFrame:
     """Rows as one of a study's five tables: its columns, in order, with their types."""
     given = pd.DataFrame(rows).reset_index(drop=True)
     columns = {}
-    for name in KEYS[part] + _VALUES[part]:
+    for name in COLUMNS[part]:
         dtype = _DTYPES.get(name, "str")
         columns[name] = given[name].astype(dtype) if name in given else pd.Series(index=given.index, dtype=dtype)
     return pd.DataFrame(columns, copy=False)
@@ -105,11 +106,28 @@ def name_rows(rows: pd.DataFrame, keys: Sequence[str]) -> str:
     return some(("(" + ", ".join(f"{k} {v}" for k, v in zip(keys, row, strict=True)) + ")" for row in first), 3)
 
 
+def categorical(column: pd.Series) -> pd.Categorical:
+    """As `astype("category")`, which takes twice as long on text, since it compares each value with the missing one."""
+    if column.dtype != "str":
+        return pd.Categorical(column)
+    codes, values = pd.factorize(np.asarray(column), sort=True)
+    return pd.Categorical.from_codes(codes, pd.Index(values, dtype="str"), validate=False)
+
+
 def positions(rows: pd.DataFrame, among: pd.DataFrame, keys: Sequence[str]) -> np.ndarray:
     """Where each row's key stands in another table, or -1."""
-    known = pd.MultiIndex.from_frame(among[list(keys)])
-    codes = [level.get_indexer(rows[key]) for key, level in zip(keys, known.levels, strict=True)]
+    if rows.empty:
+        return np.zeros(0, np.intp)
+    known = pd.MultiIndex.from_arrays([categorical(among[key]) for key in keys])
+    codes = [level.categories.get_indexer(rows[key]) for key, level in zip(keys, known.levels, strict=True)]
     return known.get_indexer(pd.MultiIndex(known.levels, codes))
+
+
+def has_repeats(rows: pd.DataFrame, keys: list[str]) -> bool:
+    """Whether a key stands twice. Sorted hashes rule that out in half the time that pandas takes."""
+    values = zip(*(np.asarray(rows[key]).tolist() for key in keys), strict=True)
+    hashes = np.sort(np.fromiter(map(hash, values), np.int64, len(rows)))
+    return bool((hashes[1:] == hashes[:-1]).any() and rows.duplicated(keys).any())
 
 
 def choose(kind: str, wanted: Sequence[str] | None, known: Sequence[str]) -> list[str]:
@@ -190,10 +208,12 @@ class Study:
         """Every report with every criterion of its task. The fingerprint changes when a text behind either does."""
         self.check_size()
         made_from = self.reports["response"].map(digest).astype("str") + self.reports["fingerprint"].fillna("")
-        reports = self.reports[[*REPORT, "status", "response"]].assign(tail=made_from)
+        reports = self.reports[[*REPORT, "status", "response"]].assign(tail=made_from.str.rstrip("-"))
         criteria = self.criteria.assign(head=self.criteria["criterion"].map(digest).astype("str"))
         pairs = reports.merge(criteria.merge(self.tasks[["task_id", "domain", "prompt"]]), on="task_id")
-        pairs["fingerprint"] = (pairs.pop("head") + pairs.pop("tail")).str.rstrip("-")
+        prints = np.asarray(pairs.pop("head")) + np.asarray(pairs.pop("tail"))
+        prints[prints == UNKNOWN] = ""  # unknown texts at the end are left off, as in `tail`
+        pairs["fingerprint"] = pd.array(prints, dtype="str")
         return pairs[[*PAIR, *pairs.columns.drop(PAIR)]]
 
     def outdated_reports(self) -> pd.DataFrame:
@@ -237,25 +257,32 @@ class Study:
             )
         judges = choose("judge", judges, list(self.judges))
         generators = choose("generator", generators, list(self.generators))
-        found = positions(self.verdicts, pairs, PAIR)
+        names = ["task_id", "criterion_id", "generator", "domain", "criterion_type", "stratum"]
+        facts = pd.DataFrame({name: categorical(pairs[name]) for name in names})
+        facts = facts.join(pairs[["sample", "weight", "human", "tied"]])
+        found = positions(self.verdicts, facts, PAIR)
         given = self.verdicts.assign(pair=found)
-        given = given[given["judge"].isin(judges) & given["generator"].isin(generators)].astype({"judge": "category"})
+        given = given[given["judge"].isin(judges) & given["generator"].isin(generators)]
+        given = given.assign(judge=categorical(given["judge"]), generator=categorical(given["generator"]))
         owed = given[["judge", "generator"]].drop_duplicates()
         limited = {judge: record.get("labelled_only", []) for judge, record in self.judges.items()}
         owed["labelled_only"] = np.array([generator in limited[judge] for judge, generator in owed.to_numpy()], bool)
-        owed = owed.merge(pairs[["generator"]].reset_index(names="pair"))
+        owed = owed.merge(facts[["generator"]].reset_index(names="pair"))
         owed = owed.loc[~owed["labelled_only"] | pairs["human"].notna().to_numpy()[owed["pair"]], ["judge", "pair"]]
         owed = owed.sort_values(["judge", "pair"], ignore_index=True)
         answers = _current(given, pairs, "verdicts").drop(columns=[*PAIR, "fingerprint"])
-        names = ["task_id", "criterion_id", "generator", "domain", "criterion_type", "stratum"]
-        facts = pairs[[*names, "sample", "weight", "human", "tied"]].astype(dict.fromkeys(names, "category"))
         facts["chars"] = pairs["response"].str.len()
         has_label, has_row = pairs["human"].notna(), pairs["tied"].copy()
         has_row.iloc[found[found >= 0]] = True
-        facts["labelled"] = has_label | (~has_row & has_label.groupby([pairs[key] for key in REPORT]).transform("any"))
-        table = owed.merge(answers, how="left", on=["judge", "pair"])
-        table = pd.concat([table, facts.take(table["pair"]).reset_index(drop=True)], axis=1)
+        facts["labelled"] = has_label | (~has_row & has_label.groupby([facts[key] for key in REPORT]).transform("any"))
+        answers = answers.drop(columns=["judge", "pair"]).set_axis(_slots(answers, pairs)).reindex(_slots(owed, pairs))
+        table = pd.concat([part.reset_index(drop=True) for part in (owed, answers, facts.take(owed["pair"]))], axis=1)
         return table[["judge", *PAIR, *table.columns.drop(["judge", *PAIR])]]
+
+
+def _slots(rows: pd.DataFrame, pairs: pd.DataFrame) -> pd.Series:
+    """One number for each judge and pair, which is quicker to look up than the two."""
+    return rows["judge"].cat.codes.astype("int64") * len(pairs) + rows["pair"]
 
 
 def _current(rows: pd.DataFrame, pairs: pd.DataFrame, what: str) -> pd.DataFrame:

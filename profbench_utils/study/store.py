@@ -6,16 +6,18 @@ import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from itertools import chain
+from itertools import chain, compress, count, islice, repeat
 from pathlib import Path
 from typing import Any, Literal
 
+import numpy as np
 import pandas as pd
 from pydantic_core import from_json
 
 from profbench_utils.errors import InputError
 from profbench_utils.study.names import claim_name as claim_name
 from profbench_utils.study.schema import (
+    COLUMNS,
     DEFAULTS,
     KEYS,
     Record,
@@ -23,6 +25,7 @@ from profbench_utils.study.schema import (
     check_rule,
     conform,
     digest,
+    has_repeats,
     is_current,
     name_rows,
 )
@@ -67,7 +70,7 @@ def read_run(path: Path, role: Role, name: str) -> tuple[Record, pd.DataFrame]:
     if role == "generator":
         reports = read_study(path, verdicts=False).reports
         return record, reports[reports["generator"] == name].reset_index(drop=True)
-    if rows.duplicated(KEYS["verdicts"]).any():
+    if has_repeats(rows, KEYS["verdicts"]):
         rows = settled(replace(read_study(path, verdicts=False), verdicts=rows)).verdicts
     return record, rows
 
@@ -147,7 +150,7 @@ def _read_info(path: Path) -> Record:
     finish_change(path)
     if not (path / "study.json").is_file():
         raise InputError(f"{path} is not a study. Make one with `profbench init {path} --from SOURCE`.")
-    info = _parse(path / "study.json", (path / "study.json").read_bytes(), 1)
+    info = _parse(path / "study.json")
     if info.get("format") not in range(1, FORMAT + 1):
         raise InputError(f"{path} has study format {info.get('format')}; this release reads 1 to {FORMAT}. Upgrade it.")
     return info
@@ -281,28 +284,46 @@ def _read_run(file: Path, role: Role, with_rows: bool) -> tuple[str, Record, pd.
 
 
 def _table(part: str, file: Path, records: Iterator[Record] | None = None, **constant: str) -> pd.DataFrame:
-    rows = pd.DataFrame(list(_records(file) if records is None else records))
+    rows = _frame(_records(file) if records is None else records, COLUMNS[part])
     try:
         table = conform(part, rows.assign(**constant)).fillna(DEFAULTS)
     except (TypeError, ValueError) as error:
         raise InputError(f"{file} holds a value of the wrong type: {error}") from error
-    version = ["fingerprint"] if "fingerprint" in table else []
-    doubled = table[table.duplicated(KEYS[part] + version)]
-    if len(doubled):
-        raise InputError(f"{file} holds {name_rows(doubled, KEYS[part])} twice.")
+    if has_repeats(table, [key for key in KEYS[part] if key not in constant]):
+        version = ["fingerprint"] if "fingerprint" in table else []
+        if len(doubled := table[table.duplicated(KEYS[part] + version)]):
+            raise InputError(f"{file} holds {name_rows(doubled, KEYS[part])} twice.")
     return table
 
 
+def _frame(records: Iterator[Record], names: list[str]) -> pd.DataFrame:
+    """Those of the named fields that any record has. Small batches stay in the processor's cache."""
+    columns: dict[str, list[Any]] = {}
+    size = 0
+    while batch := list(islice(records, 500)):
+        for name in set(names) & set().union(columns, *batch):
+            if name not in columns:
+                columns[name] = [np.nan] * size
+            columns[name].extend(map(dict.get, batch, repeat(name), repeat(np.nan)))
+        size += len(batch)
+    arrays = {name: np.fromiter(values, object, size) for name, values in columns.items()}
+    return pd.DataFrame(arrays, range(size), dtype=object, copy=False).infer_objects()
+
+
 def _records(file: Path) -> Iterator[Record]:
+    numbers = count(1)  # `compress` takes one for each line, so that no Python code runs between lines
     with file.open("rb") as lines:
-        yield from (_parse(file, line, number) for number, line in enumerate(lines, 1) if line.strip())
+        try:
+            yield from map(dict, map(from_json, filter(bytes.strip, compress(lines, numbers))))
+        except (TypeError, ValueError) as error:
+            raise InputError(f"{file}, line {next(numbers) - 1}: not a JSON object ({error}).") from error
 
 
-def _parse(file: Path, text: bytes, line: int) -> Record:
+def _parse(file: Path) -> Record:
     try:
-        return dict(from_json(text))
+        return dict(from_json(file.read_bytes()))
     except (TypeError, ValueError) as error:
-        raise InputError(f"{file}, line {line}: not a JSON object ({error}).") from error
+        raise InputError(f"{file}, line 1: not a JSON object ({error}).") from error
 
 
 def _lines(rows: pd.DataFrame) -> Iterator[str]:

@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from profbench_utils.study.schema import KEYS, PAIR, UNKNOWN, Study, digest, is_current, positions
+from profbench_utils.study.schema import KEYS, PAIR, UNKNOWN, Study, digest, has_repeats, is_current, positions
 
 
 def task_fingerprints(study: Study, documents: bool) -> pd.Series:
@@ -50,7 +50,7 @@ def settled(study: Study) -> Study:
     _keep(study, "reports", reports, current & _is_best(reports, "reports", current))
     for part in ["labels", "verdicts"]:
         rows = all_versions(study, part)
-        if rows.duplicated(KEYS[part]).any():
+        if has_repeats(rows, KEYS[part]):
             current = is_current(rows["fingerprint"], _todays_fingerprints(study, rows).fillna(""))
             _keep(study, part, rows, _is_best(rows, part, current))
         else:

@@ -209,3 +209,34 @@ def test_a_later_file_cannot_split_a_name_by_its_case(folder, row):
 def test_reports_that_are_all_blank_are_not_scored_as_empty(folder):
     with pytest.raises(pb.InputError, match="column response: no cell is filled in"):
         pb.add(folder, pd.DataFrame({"task_id": ["007", "NA"], "generator": "c", "response": ""}))
+
+
+@pytest.fixture
+def long_labels(tmp_path):
+    """A file that is read in several batches."""
+    rows = pd.DataFrame(
+        {"task_id": "t", "criterion_id": range(1200), "generator": "g", "verdict": "No", "human": "Yes"}
+    )
+    return pb.init(tmp_path / "study", rows).path / "labels.jsonl"
+
+
+@pytest.mark.parametrize("bad", ['{"task_id": "t"', "7", '{"sample":0},{"sample":1}'])
+def test_a_bad_line_is_named_by_its_number_with_blank_lines_counted(long_labels, bad):
+    lines = long_labels.read_text().splitlines()
+    write(long_labels, "\n".join(["", *lines[:1100], " ", bad, *lines[1100:]]))
+    with pytest.raises(pb.InputError, match=r"labels\.jsonl, line 1103: not a JSON object"):
+        pb.load(long_labels.parent)
+
+
+def test_a_field_that_few_lines_have_stays_with_its_line(long_labels):
+    rows = [json.loads(line) for line in long_labels.read_text().splitlines()]
+    rows[700]["given"] = "partly"
+    write(long_labels, rows)
+    assert pb.load(long_labels.parent).labels["given"].dropna().to_dict() == {700: "partly"}
+
+
+def test_a_line_that_stands_twice_is_refused(long_labels):
+    text = long_labels.read_text()
+    write(long_labels, text + text.splitlines()[0])
+    with pytest.raises(pb.InputError, match=r"holds \(task_id t, criterion_id 0, .*\) twice"):
+        pb.load(long_labels.parent)
