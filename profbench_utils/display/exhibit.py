@@ -1,7 +1,6 @@
 """One table, figure or finding, with its caption, its numbers and where they come from."""
 
 import base64
-import html
 import io
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -99,13 +98,13 @@ class Exhibit:
         return {f"{self.name}.{kind}": content for kind, content in files.items()}
 
     def _repr_html_(self) -> str:
-        parts = [f"<h3>{html.escape(self.title)}</h3>"]
+        parts = [f"<h3>{markup.html_text(self.title)}</h3>"]
         if self.sentences:
-            parts += ["<ul>", *(f"<li>{markup.html_prose(sentence)}</li>" for sentence in self.sentences), "</ul>"]
+            parts.append(markup.html_list(self.sentences))
         if self.figure:
             source = f"data:image/png;base64,{base64.b64encode(self.png).decode()}"
             look = f"width:{100 * self.figure.get_figwidth():.0f}px;max-width:100%"
-            parts.append(f'<img alt="{html.escape(self.title)}" src="{source}" style="{look}">')
+            parts.append(f'<img alt="{markup.html_text(self.title)}" src="{source}" style="{look}">')
         if self.table is not None:
             parts.append(markup.html_table(self.table))
         parts.append(f"<p><small>{markup.html_prose(self.note)}</small></p>")

@@ -9,6 +9,7 @@ from tabulate import tabulate
 from profbench_utils.display.text import BLANK, one_line
 
 _NUMERIC = re.compile(rf"[{BLANK}]?|[<−+]?\$?[\d.,]+(e[-+]?\d+)?( ?[×%])?(\s[\[(].*[\])])?")
+_LONG_WORD = re.compile(r"\S{16}")  # such a name may break anywhere; a number never does
 _LATEX = {char: "\\" + char for char in "&%$#_{}"} | {
     "\\": r"\textbackslash{}",
     "~": r"\textasciitilde{}",
@@ -37,8 +38,16 @@ def markdown_prose(text: str) -> str:
     return "".join(f"`{part}`" if odd else markdown(part) for odd, part in _commands(text))
 
 
+def html_text(text: object) -> str:
+    return html.escape(one_line(text))
+
+
 def html_prose(text: str) -> str:
-    return "".join(f"<code>{html.escape(part)}</code>" if odd else html.escape(part) for odd, part in _commands(text))
+    return "".join(f"<code>{html.escape(part)}</code>" if odd else html_text(part) for odd, part in _commands(text))
+
+
+def html_list(sentences: list[str]) -> str:
+    return f"<ul>{''.join(f'<li>{html_prose(sentence)}</li>' for sentence in sentences)}</ul>"
 
 
 def _commands(text: str) -> list[tuple[int, str]]:
@@ -75,14 +84,18 @@ def latex_table(table: pd.DataFrame) -> str:
 
 
 def html_table(table: pd.DataFrame) -> str:
-    from pandas.io.formats.style import Styler  # it brings in jinja2, which the commands do not need
-
-    sides = column_sides(table)
-    looks = [
-        {"selector": f".col{place}", "props": f"text-align: {side}; padding: 2px 8px"}
-        for place, side in enumerate(sides)
-    ]
-    # Tables with the same alignment can share an id, and a random one would change every page.
-    styler = Styler(table.astype("str"), uuid="".join(side[0] for side in sides), cell_ids=False, escape="html")
-    styler = styler.hide().format_index(escape="html", axis="columns").set_table_styles(looks)
-    return f'<div style="overflow-x:auto">{styler.to_html()}</div>'
+    """Each cell carries its heading, which a phone shows beside it."""
+    # Jupyter aligns every cell right. The report does so by class, which its phone layout can undo.
+    looks = {"left": ' style="text-align:left"', "right": ""}
+    columns = list(zip(map(html_text, table.columns), column_sides(table), strict=True))
+    head = "".join(f'<th class="{side}"{looks[side]}>{heading}</th>' for heading, side in columns)
+    rows = []
+    for row in table.map(html_text).to_numpy():
+        cells = []
+        for (heading, side), cell in zip(columns, row, strict=True):
+            shown = cell.replace("\xa0[", " [")  # an interval may go under its figure
+            kind = "blank" if cell == BLANK else "long" if _LONG_WORD.search(cell) else ""
+            cells.append(f'<td class="{side} {kind}"{looks[side]} data-heading="{heading}">{shown}</td>')
+        rows.append(f"<tr>{''.join(cells)}</tr>")
+    content = f"<thead><tr>{head}</tr></thead><tbody>{''.join(rows)}</tbody>"
+    return f'<div class="wide"><table style="--columns:{len(columns)}">{content}</table></div>'

@@ -1,21 +1,16 @@
 """Exhibits as one self-contained HTML page, which reads on a phone and prints on A4."""
 
-import base64
 import re
 from dataclasses import dataclass, field, replace
 from html import escape
 from pathlib import Path
 
-import pandas as pd
-
 from profbench_utils.display.exhibit import Exhibit
-from profbench_utils.display.markup import column_sides, html_prose
-from profbench_utils.display.text import BLANK
+from profbench_utils.display.markup import html_list
 from profbench_utils.pages.terms import terms_in
 
 ANSWER, WHY = "The answer", "Why the top two scored differently"
 _ROWS_A_SHEET = 25
-_LONG_WORD = re.compile(r"\S{16}")  # such a name may break anywhere; a number never does
 _PAGE = """<!doctype html>
 <html lang="en"><head><meta charset="utf-8"><meta name="viewport" content="width=device-width, initial-scale=1">
 <meta http-equiv="Content-Security-Policy" content="default-src 'none'; img-src data:; style-src 'unsafe-inline'">
@@ -50,7 +45,7 @@ class Page:
             opening["The study"] = f"<p>{escape(self.description)}</p>"
         sections = opening | {"The words on this page": f"<dl>{terms}</dl>"} | self.sections
         if self.lacks:
-            sections["What this study cannot show"] = _list(list(dict.fromkeys(self.lacks)))
+            sections["What this study cannot show"] = html_list(list(dict.fromkeys(self.lacks)))
         body = []
         if self.filters:
             body.append(f'<p class="filtered"><b>This page is filtered.</b> {escape(" ".join(self.filters))}</p>')
@@ -61,36 +56,7 @@ class Page:
         return _PAGE.format(name=escape(self.name), style=style, body="\n".join(body))
 
 
-def _list(sentences: list[str]) -> str:
-    return f"<ul>{''.join(f'<li>{html_prose(sentence)}</li>' for sentence in sentences)}</ul>"
-
-
 def _exhibit(exhibit: Exhibit) -> str:
-    parts = [f"<h3>{escape(exhibit.title)}</h3>"]
-    if exhibit.sentences:
-        parts.append(_list(exhibit.sentences))
-    if exhibit.figure:
-        source = f"data:image/png;base64,{base64.b64encode(exhibit.png).decode()}"
-        width = round(100 * exhibit.figure.get_figwidth())
-        parts.append(f'<img alt="{escape(exhibit.title)}" width="{width}" src="{source}">')
-    if exhibit.table is not None:
-        parts.append(f'<div class="wide">{_table(exhibit.table)}</div>')
-    parts.append(f"<p><small>{html_prose(exhibit.note)}</small></p>")
+    """What fits one sheet is not split in print."""
     is_short = exhibit.table is None or len(exhibit.table) <= _ROWS_A_SHEET
-    return f'<div class="exhibit{" short" if is_short else ""}">{"".join(parts)}</div>'
-
-
-def _table(table: pd.DataFrame) -> str:
-    """Each cell carries its heading, which a phone shows beside it."""
-    columns = list(zip(map(escape, table.columns), column_sides(table), strict=True))
-    head = "".join(f'<th class="{side}">{heading}</th>' for heading, side in columns)
-    rows = []
-    for row in table.astype("str").to_numpy():
-        cells = []
-        for (heading, side), cell in zip(columns, row, strict=True):
-            shown = escape(cell).replace("\xa0[", " [")  # an interval may go under its figure
-            kind = "blank" if cell == BLANK else "long" if _LONG_WORD.search(cell) else ""
-            cells.append(f'<td class="{side} {kind}" data-heading="{heading}">{shown}</td>')
-        rows.append(f"<tr>{''.join(cells)}</tr>")
-    content = f"<thead><tr>{head}</tr></thead><tbody>{''.join(rows)}</tbody>"
-    return f'<table style="--columns:{len(columns)}">{content}</table>'
+    return f'<div class="short">{exhibit._repr_html_()}</div>' if is_short else exhibit._repr_html_()
