@@ -6,7 +6,7 @@ import re
 import pandas as pd
 from tabulate import tabulate
 
-from profbench_utils.display.text import BLANK, one_line
+from profbench_utils.display.text import BLANK, LEFT_TO_RIGHT, one_line
 
 _NUMERIC = re.compile(rf"[{BLANK}]?|[<−+]?\$?[\d.,]+(e[-+]?\d+)?( ?[×%])?(\s[\[(].*[\])])?")
 _LONG_WORD = re.compile(r"\S{16}")  # such a name may break anywhere; a number never does
@@ -25,6 +25,7 @@ _LATEX = {char: "\\" + char for char in "&%$#_{}"} | {
     "κ": r"$\kappa$",
     "√": r"$\surd$",
     "\xa0": "~",
+    LEFT_TO_RIGHT: "",
 }
 
 

@@ -8,6 +8,10 @@ from pandas.api.types import is_bool_dtype, is_float_dtype, is_integer_dtype
 
 BLANK = "–"
 CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+LEFT_TO_RIGHT = "\u200e"  # an invisible mark, which more fonts and terminals know than Unicode's isolates
+_DIRECTIONS = re.compile(r"[\u200e\u200f\u202a-\u202e\u2066-\u2069]")
+_RTL_WORD = r"[\u0590-\u08ff\ufb1d-\ufdff\ufe70-\ufefc\U00010800-\U00010fff\U0001e800-\U0001efff]+"
+_COMMAND_OR_RTL = re.compile(rf"(`profbench [^`]*`)|{_RTL_WORD}(?:(?: |[-_/.…0-9\u200c]+){_RTL_WORD})*")
 _COUNTS = re.compile(r"rank(_apart)?|chars|tokens(_in|_out)?")
 
 
@@ -38,7 +42,9 @@ def yes_no(value: bool) -> str:
 
 
 def one_line(text: object) -> str:
-    return re.sub(r"[\n\t]+", " ", CONTROL.sub("", str(text)))
+    """Right-to-left words are fenced in, or "+3.1" after them shows as "3.1+". A command is left fit to copy."""
+    line = re.sub(r"[\n\t]+", " ", _DIRECTIONS.sub("", CONTROL.sub("", str(text))))
+    return _COMMAND_OR_RTL.sub(lambda found: found[1] or f"{LEFT_TO_RIGHT}{found[0]}{LEFT_TO_RIGHT}", line)
 
 
 def readable(data: pd.DataFrame, headings: Mapping[str, str], digits: int | None = 1) -> pd.DataFrame:
