@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable
+from zlib import crc32
 
 import numpy as np
 import pandas as pd
@@ -9,12 +10,14 @@ from anyascii import anyascii
 from matplotlib import rcParams
 from matplotlib.axes import Axes
 from matplotlib.colors import to_hex, to_rgb
-from matplotlib.font_manager import FontProperties, findfont, get_font
+from matplotlib.figure import Figure
+from matplotlib.text import Text
 from matplotlib.ticker import LogLocator, NullLocator
 
 from profbench_utils.display.markup import latex
-from profbench_utils.display.style import BLUE, GREEN, GREY, ORANGE, PINK, RED, SKY, use_style
-from profbench_utils.display.text import one_line
+from profbench_utils.display.names import LONGEST, shortened
+from profbench_utils.display.style import BLUE, GREEN, GREY, ORANGE, PINK, RED, SKY, add_fonts, use_style
+from profbench_utils.display.text import LEFT_TO_RIGHT, one_line
 from profbench_utils.stats.vendors import vendor
 
 __all__ = ["cost_axis", "dots", "labels", "legend_above", "name_points", "size", "use_style", "vendor_dots"]
@@ -34,6 +37,7 @@ _VENDORS = {
     "Cohere": ("#332288", ">"),
     "other": (GREY, "h"),
 }
+_transliterated: dict[str, str] = {}  # by label, since a figure keeps only the label
 
 
 def size(height: float = 1, rows: float = 0) -> tuple[float, float]:
@@ -42,23 +46,32 @@ def size(height: float = 1, rows: float = 0) -> tuple[float, float]:
     return width, (6 + 1.5 * rows) * rcParams["font.size"] / 72 if rows else height * usual
 
 
-def labels(names: Iterable[object], most: int = 44) -> list[str]:
-    """Names as a figure can show them: as text, in letters that its fonts have, at most so long, and all different."""
-    fonts = [get_font(findfont(FontProperties(family=[family]))) for family in rcParams["font.family"]]
+def labels(names: Iterable[object], most: int = LONGEST, among: Iterable[object] = ()) -> list[str]:
+    """Names as a figure can show them: as text, shortened, and in letters that a font has.
 
-    def drawable(letter: str) -> str:
-        return letter if any(font.get_char_index(ord(letter)) for font in fonts) else anyascii(letter)
-
-    shown, seen = [], Counter[str]()
-    for name in names:
-        label = "".join(map(drawable, one_line(name)))
-        if len(label) > most:  # runs of one model differ at the end, so the middle goes
-            label = f"{label[: most // 2]}…{label[1 - most // 2 :]}"
-        seen[label] += 1
-        if seen[label] > 1:
-            label += f" #{seen[label]}"
-        shown.append(latex(label) if rcParams["text.usetex"] else label.replace("$", r"\$"))
+    A figure of some of the names passes them all as `among`, to get the labels that other figures have.
+    """
+    own = list(map(str, names))
+    plain = {name: one_line(name).replace(LEFT_TO_RIGHT, "") for name in [*own, *map(str, among)]}
+    latin = {ord(letter): anyascii(letter) for letter in add_fonts(set("".join(plain.values())))}
+    spelt = {name: line.translate(latin) for name, line in plain.items()}
+    uses = Counter(spelt.values())  # names that sound alike are spelt alike
+    spelt |= {name: f"{line} {crc32(ascii(name).encode()):x}" for name, line in spelt.items() if uses[line] > 1}
+    short, shown = shortened(spelt.values(), most), []
+    for name in own:
+        mark = "†" if latin.keys() & map(ord, name) else ""
+        label = short[spelt[name]] + mark
+        shown.append(latex(label) if rcParams["text.usetex"] else one_line(label).replace("$", r"\$"))
+        if mark:
+            _transliterated[shown[-1]] = f"{label} is {name}"
     return shown
+
+
+def key(figure: Figure) -> str:
+    """What the figure's transliterated names stand for."""
+    drawn = "\n".join(text.get_text() for text in figure.findobj(Text)) if _transliterated else ""
+    entries = sorted(entry for label, entry in _transliterated.items() if label in drawn)
+    return f"Transliterated for want of a font: {'; '.join(entries)}." if entries else ""
 
 
 def legend_above(ax: Axes, columns: int = 3, handlelength: float = 2) -> None:
@@ -66,7 +79,7 @@ def legend_above(ax: Axes, columns: int = 3, handlelength: float = 2) -> None:
     ax.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=columns, **spacing)
 
 
-def dots(ax: Axes, values: pd.Series, rows: pd.DataFrame, groups: pd.Series) -> None:
+def dots(ax: Axes, values: pd.Series, rows: pd.DataFrame, groups: pd.Series, among: Iterable[object] = ()) -> None:
     """A named line for each value: a dot, and the row's interval from `low` to `high`. A group has one look."""
     rows = rows.reindex(columns=["low", "high"]).assign(value=values, place=range(len(rows)))
     for number, (group, own) in enumerate(rows.groupby(groups, observed=False)):
@@ -75,7 +88,7 @@ def dots(ax: Axes, values: pd.Series, rows: pd.DataFrame, groups: pd.Series) -> 
             ax.scatter(own["value"], own["place"], color=f"C{number}", marker="os^x"[number % 4], label=group, zorder=3)
     for place in rows["place"][rows["value"].isna()]:
         ax.text(0.01, place, "withheld", transform=ax.get_yaxis_transform(), va="center")
-    ax.set_yticks(rows["place"], labels(rows.index))
+    ax.set_yticks(rows["place"], labels(rows.index, among=among))
     ax.set_ylim(len(rows) - 0.4, -0.6)
     if rows["value"].notna().any():
         legend_above(ax)
@@ -115,7 +128,7 @@ def _name_colour(name: str) -> str:
     return rcParams["text.color"]
 
 
-def name_points(ax: Axes, x: pd.Series, y: pd.Series) -> None:
+def name_points(ax: Axes, x: pd.Series, y: pd.Series, among: Iterable[object] = ()) -> None:
     """Write each point's name from the index beside it, clear of the dots and the other names. Call it last."""
     import textalloc
 
@@ -133,7 +146,7 @@ def name_points(ax: Axes, x: pd.Series, y: pd.Series) -> None:
         ax,
         x.to_numpy()[order],
         y.to_numpy()[order],
-        list(np.array(labels(x.index, 36))[order]),
+        list(np.array(labels(x.index, among=among))[order]),
         x_scatter=x.to_numpy(),
         y_scatter=y.to_numpy(),
         scatter_sizes=[0.35 * dot] * len(x),

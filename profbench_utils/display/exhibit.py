@@ -52,21 +52,36 @@ class Exhibit:
     figure: "Figure | None" = None
     sentences: list[str] = field(default_factory=list)
 
+    def __post_init__(self) -> None:
+        if self.figure:
+            from profbench_utils.display.style import fit_fonts
+
+            fit_fonts(self.figure)
+
+    @property
+    def _keyed_caption(self) -> str:
+        if self.figure is None:
+            return self.caption
+        from profbench_utils.display.charts import key
+
+        return f"{self.caption} {key(self.figure)}".rstrip()
+
     @property
     def note(self) -> str:
-        return " ".join([*self.caption.split(), *self.origin.splitlines()[:1]])
+        return " ".join([*self._keyed_caption.split(), *self.origin.splitlines()[:1]])
 
     @property
     def full_caption(self) -> str:
         """For a file that travels alone."""
-        return one_line(f"{self.title.rstrip('.?')}. {self.caption} {self.origin}")
+        return one_line(f"{self.title.rstrip('.?')}. {self._keyed_caption} {self.origin}")
 
     def image(self, kind: str) -> bytes:
         """A PNG or PDF file, undated so that it is the same each time, with the caption in its metadata."""
-        from profbench_utils.display.style import styled
+        from profbench_utils.display.style import fit_fonts, styled
 
         assert self.figure is not None
         content, undated = io.BytesIO(), "CreationDate" if kind == "pdf" else "Software"
+        fit_fonts(self.figure)  # it may have been set or changed since
         with styled():
             self.figure.savefig(content, format=kind, metadata={undated: None, "Title": self.full_caption})
         return content.getvalue()

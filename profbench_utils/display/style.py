@@ -1,12 +1,14 @@
 """The style sheet. Whatever the user has set in rcParams comes before it."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 from cycler import cycler
 from matplotlib import rc_context, rcParams, rcParamsDefault
-from matplotlib.font_manager import fontManager
+from matplotlib.figure import Figure
+from matplotlib.font_manager import FontProperties, findfont, findSystemFonts, fontManager, get_font
+from matplotlib.text import Text
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
 BLUE, ORANGE, GREEN, PINK, SKY, RED, GREY = "#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#8C8C8C"
@@ -24,17 +26,14 @@ _SHEET: dict[Any, Any] = {
     "legend.frameon": False,
     "pdf.fonttype": 42,
 }
-_WIDE_FONTS = ["Noto Sans CJK SC", "Noto Sans CJK JP", "Microsoft YaHei", "PingFang SC", "Arial Unicode MS"]
 _in_use = False
 
 
 def _unset() -> dict[Any, Any]:
-    """The part of the sheet that the user has left at matplotlib's default, and fonts for other scripts."""
+    """The part of the sheet that the user has left at matplotlib's default."""
     if _in_use:  # from then on, a value that equals the default is the user's choice too
         return {}
-    sheet = {key: value for key, value in _SHEET.items() if rcParams[key] == rcParamsDefault[key]}
-    installed = set(fontManager.get_font_names())
-    return sheet | {"font.family": [*rcParams["font.family"], *(font for font in _WIDE_FONTS if font in installed)]}
+    return {key: value for key, value in _SHEET.items() if rcParams[key] == rcParamsDefault[key]}
 
 
 @contextmanager
@@ -48,3 +47,38 @@ def use_style() -> None:
     global _in_use
     rcParams.update(_unset())
     _in_use = True
+
+
+def add_fonts(letters: set[str]) -> set[str]:
+    """Add installed fonts to `font.family` until it has these letters, and give those that no font has."""
+    for family in rcParams["font.family"]:
+        letters = letters - _drawn(findfont(FontProperties(family=[family])), letters)
+    if not letters:
+        return letters
+    for file in set(findSystemFonts()) - {font.fname for font in fontManager.ttflist}:
+        with suppress(
+            OSError, RuntimeError
+        ):  # matplotlib's list dates from its first run, and omits what it can't read
+            fontManager.addfont(file)
+    for font in sorted(fontManager.ttflist, key=lambda font: (font.style != "normal", font.weight != 400, font.name)):
+        if _drawn(font.fname, letters) and (found := _drawn(findfont(FontProperties(family=[font.name])), letters)):
+            rcParams["font.family"] = [*rcParams["font.family"], font.name]
+            letters = letters - found
+    return letters
+
+
+@styled()
+def fit_fonts(figure: Figure) -> None:
+    """Give a finished figure's text the fonts it needs. Tick labels took theirs before any name was known."""
+    texts = figure.findobj(Text)
+    add_fonts({letter for text in texts for letter in text.get_text() if letter.isprintable()})
+    for text in texts:
+        text.set_fontfamily(list(dict.fromkeys([*text.get_fontfamily(), *rcParams["font.family"]])))
+
+
+def _drawn(file: str, letters: set[str]) -> set[str]:
+    with suppress(OSError):  # a listed font may have been removed
+        font = get_font(file)
+        if not font.get_char_index(0x10FFFF):  # no letter: a font that has it draws a box for everything
+            return {letter for letter in letters if font.get_char_index(ord(letter))}
+    return set()
