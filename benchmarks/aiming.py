@@ -11,10 +11,8 @@ import numpy as np
 import pandas as pd
 
 import profbench_utils as pb
-from profbench_utils.stats.agreement import label_counts, macro_f1
 from profbench_utils.stats.drawing import draw
-from profbench_utils.stats.evidence import label_scores
-from profbench_utils.stats.selection import select
+from profbench_utils.stats.records import label_scores
 from profbench_utils.study.schema import PAIR, Study
 
 SIZE = 200
@@ -31,8 +29,8 @@ def as_one_generator(study: Study) -> Study:
 def estimates(whole: Study, size: int, aim: bool, seed: int) -> dict[str, float]:
     drawn, record = draw(replace(whole, labels=whole.labels[:0]), size, seed=seed, aim=aim)
     labelled = replace(whole, labels=whole.labels.merge(drawn[PAIR]), info={"draws": [record]})
-    table = select(labelled).table
-    score, f1 = label_scores(table), macro_f1(label_counts(table), slices=False)
+    scores = pb.score(labelled)
+    score, f1 = label_scores(scores), scores.standings
     found = {"score": score["value"].mean(), "score width": (score["high"] - score["low"]).mean()}
     return found | {"Macro-F1 width": (f1["high"] - f1["low"]).mean()}
 

@@ -1,34 +1,38 @@
 """How often conclusions are false, and how often true ones are found: `python -m benchmarks.conclusions [RUNS]`."""
 
 import sys
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 
 import pandas as pd
 
 from tests.planted import World
 
-WORLDS = {
-    "": [
-        World(tasks=2, criteria=30, judges=2, labels=40, error=0.1),
-        World(tasks=8, criteria=15, judges=5, labels=360, error=0.01),
-        World(tasks=12, criteria=20, judges=20, labels=200, error=0.5),
-        World(tasks=20, criteria=10, judges=59, labels=200, error=0.2),
-        World(tasks=40, criteria=25, judges=6, labels=3000, error=0.2),
-        World(tasks=100, criteria=10, judges=2, labels=40, error=0.02),
-        World(tasks=100, criteria=10, judges=3, labels=150, error=0.03),
-    ],
-    "suspect pairs labelled": [World(tasks=40, criteria=25, judges=3, labels=400, error=0.15, suspect=True)],
-    "a judge favours b": [World(tasks=40, criteria=25, judges=2, labels=600, error=0.1, favour=0.4)],
-    "the same, c unlabelled": [
-        World(tasks=40, criteria=25, judges=2, labels=60, error=0.1, favour=0.4, unlabelled="c")
-    ],
-}
+WORLDS = [
+    *(("Fair judge", World(labels=labels)) for labels in [0, 20, 50, 150, 500, 1000]),
+    *(("The judge favours c", World(labels=labels, favour=0.5, favoured="c")) for labels in [0, 20, 50, 150, 500]),
+    ("Domains of 2 and 38", World(domains=(2, 38))),
+    ("3 domains of 2, a gap of 40", World(domains=(2, 2, 2), behind=2.2)),
+    ("Heavy weights", World(criteria=50, heavy=20, labels=50)),
+    ("Heavy weights, always passed", World(criteria=50, heavy=20, blind=True, labels=50)),
+    ("Missing tasks", World(missing=0.3)),
+    ("Missing tasks", World(missing=0.3, labels=150)),
+    ("3 judges", World(judges=3)),
+    ("3 judges", World(judges=3, labels=150)),
+    ("3 judges, suspect pairs labelled", World(judges=3, labels=150, suspect=True)),
+    ("Rare errors, 100 tasks", World(domains=(25,) * 4, criteria=10, error=0.02, labels=50)),
+    ("12 judges that guess, 12 tasks", World(domains=(3,) * 4, judges=12, error=0.5, labels=70)),
+]
 
-runs = int(sys.argv[1]) if len(sys.argv) > 1 else 100
-rows = []
-for note, worlds in WORLDS.items():
-    for world in worlds:
-        size = {"tasks": world.tasks, "judges": world.judges, "labels": world.labels, "error": 100 * world.error}
-        rates = 100 * world.outcomes(range(runs)).astype(float).mean()
-        rows.append(size | {"note": note} | rates.round(1).to_dict())
-        print(rows[-1], file=sys.stderr)
-print(pd.DataFrame(rows).to_markdown(index=False))
+
+def rates(row: tuple[str, World], runs: int) -> dict[str, object]:
+    name, world = row
+    found = {"study": name, "labels": world.labels} | (100 * world.outcomes(range(runs)).mean()).round(1).to_dict()
+    print(found, file=sys.stderr)
+    return found
+
+
+if __name__ == "__main__":
+    with ProcessPoolExecutor() as pool:
+        rows = pool.map(partial(rates, runs=int(sys.argv[1]) if len(sys.argv) > 1 else 1000), WORLDS)
+        print(pd.DataFrame(rows).to_markdown(index=False))

@@ -17,7 +17,6 @@ import statsmodels.api as sm
 from profbench_utils.local import judge as local
 from profbench_utils.local.encoders import Model
 from profbench_utils.readers.loading import init
-from profbench_utils.stats.agreement import label_counts, macro_f1
 from profbench_utils.stats.selection import select
 from profbench_utils.study.schema import conform
 
@@ -58,7 +57,7 @@ def main() -> None:
         print(f"{name}: {len(rows):,} pairs in {wall:.0f} s ({cpu:.0f} s of CPU)")
         print(f"  shipped  {shipped.get(name)}\n  refitted {fit(rows)}", flush=True)
         shipped[name] = fit(rows)
-    results = macro_f1(label_counts(select(study).table)).query("slice == 'All'")
+    results = select(study).judge_slices.query("slice == 'All'")
     print(f"\nMacro-F1 with its 95 % interval; local judges leave out each of the {len(study.tasks)} tasks in turn.")
     print(
         results.sort_values("value", ascending=False)[["judge", "value", "low", "high"]].round(1).to_string(index=False)

@@ -1,10 +1,8 @@
-"""`score` against release 0.1.0, in time and in the width of its intervals: `python -m benchmarks.release`.
-
-The release is taken from git, and runs on the same libraries.
+"""`score` against earlier releases, which are taken from git and run on the same libraries:
+`python -m benchmarks.release`.
 """
 
 import compileall
-import io
 import subprocess
 import sys
 import tempfile
@@ -12,31 +10,49 @@ import time
 from pathlib import Path
 from statistics import median
 
+import numpy as np
 import pandas as pd
 
 from tests.samples import ROOT
 from tests.simulation import verdict_sheet
 
-RELEASE = "4729a77"
+FIRST, LAST = "4729a77", "f58825d"
 
 
-def score(code: Path, file: Path) -> tuple[float, pd.DataFrame]:
+def run(code: Path, *arguments: object) -> float:
     start = time.perf_counter()
-    command = [sys.executable, "-m", "profbench_utils", "score", file, "--format", "json"]
-    printed = subprocess.check_output(command, cwd=code, text=True)
-    return time.perf_counter() - start, pd.read_json(io.StringIO(printed)).query("slice == 'All'")
+    subprocess.run([sys.executable, "-m", "profbench_utils", *arguments], cwd=code, capture_output=True, check=True)
+    return time.perf_counter() - start
 
 
-with tempfile.TemporaryDirectory() as folder:
-    archive = subprocess.check_output(["git", "archive", RELEASE, "profbench_utils"], cwd=ROOT)
-    subprocess.run(["tar", "-x"], input=archive, cwd=folder, check=True)
-    for code in (Path(folder), ROOT):  # as pip does
+def against(release: Path, name: str, *arguments: object) -> None:
+    runs = [[run(code, "score", *arguments) for code in (release, ROOT)] for _ in range(5)]
+    before, now = (median(times) for times in zip(*runs, strict=True))
+    print(f"{name}: {now:.1f} s against {before:.1f} s at {release.name} ({now / before:.2f}×)", flush=True)
+
+
+def many_tasks(labelled: float) -> pd.DataFrame:
+    """5,000 tasks × 11 criteria × 5 generators × 2 judges."""
+    parts = [verdict_sheet(2, 5000, 11, seed).astype({"generator": "str"}) for seed in range(2)]
+    second = parts[1].assign(generator=parts[1]["generator"] + "b", weight=parts[0]["weight"])
+    rows = pd.concat([parts[0], second[second["generator"] != "g0002b"]], ignore_index=True)
+    pair = rows.groupby(["task_id", "criterion_id", "generator"]).ngroup()
+    return rows.assign(human=rows["human"].where(np.random.default_rng(0).random(pair.max() + 1)[pair] < labelled))
+
+
+with tempfile.TemporaryDirectory() as scratch:
+    first, last, file = (Path(scratch, name) for name in [FIRST, LAST, "verdicts.csv"])
+    for code in (first, last):
+        code.mkdir()
+        archive = subprocess.check_output(["git", "archive", code.name, "profbench_utils"], cwd=ROOT)
+        subprocess.run(["tar", "-x"], input=archive, cwd=code, check=True)
+    for code in (first, last, ROOT):  # as pip does
         compileall.compile_dir(code / "profbench_utils", quiet=1)
-    file = Path(folder, "verdicts.csv")
     verdict_sheet(59, 40, 29).to_csv(file, index=False)
-    runs = [[score(code, file) for code in (Path(folder), ROOT)] for _ in range(5)]
-
-before, now = (median(run[side][0] for run in runs) for side in (0, 1))
-print(f"score, 59 judges × 3,480 pairs: {now:.1f} s against {before:.1f} s ({now / before:.3f}×)")
-old, new = (records.eval("high - low").groupby(records["metric"]).mean().dropna() for _, records in runs[0])
-print("Mean width of the intervals, as a multiple of the release's:", (new / old).round(3).to_dict())
+    against(first, "59 judges × 3,480 pairs", file, "--format", "json")
+    for share in [0, 0.01, 1]:
+        study = Path(scratch, f"study-{share}")
+        many_tasks(share).to_csv(file, index=False)
+        run(last, "init", study, "--from", file)
+        for kind, arguments in {"study": [study], "study, JSON": [study, "--format", "json"], "CSV": [file]}.items():
+            against(last, f"5,000 tasks, {share:.0%} labelled, {kind}", *arguments)

@@ -11,14 +11,12 @@ from profbench_utils.errors import InputError, Missing, warn_unused
 from profbench_utils.readers.allocation_files import read_scores, read_variances
 from profbench_utils.readers.loading import Source, load, study_of
 from profbench_utils.readers.sheets import read_sheet
-from profbench_utils.stats import comparison
-from profbench_utils.stats.agreement import unknown
+from profbench_utils.stats import contrasts
 from profbench_utils.stats.allocation import Allocation, allocation
-from profbench_utils.stats.intervals import FEWEST_TASKS, TASK
-from profbench_utils.stats.results import Scores, Verdicts
+from profbench_utils.stats.results import Scores
 from profbench_utils.stats.routing import Routing, best_routing
-from profbench_utils.stats.scores import report_scores
-from profbench_utils.stats.selection import Names, check_unscored, scores_of, select
+from profbench_utils.stats.selection import Names, check_unscored, select
+from profbench_utils.stats.sums import TASK
 from profbench_utils.study.schema import Study, choose
 
 Unscored = Literal["apart", "no"]
@@ -35,7 +33,8 @@ def score(
 ) -> Scores:
     """Every metric of a study, with intervals.
 
-    Generators are ranked on the best evidence that they share, unless `judges` names just one, or "human".
+    Labels decide between generators where they can, and otherwise the most trusted judge, unless `judges` names just
+    one, or "human".
     `unscored="no"` counts unscored pairs as No, as the paper does. `adaptive` assembles the paper's adaptive judge
     from a low and a high run: name the two, or pass True for every such pair of runs in the study.
     """
@@ -47,7 +46,7 @@ def score(
         asked_for = None if isinstance(adaptive, bool) else adaptive
         warn_unused("on the paper's printed numbers", unscored=unscored == "no", adaptive=asked_for, seed=seed > 0)
         return paper.scores(judges, generators)
-    return scores_of(select(study, judges, generators, unscored, adaptive), seed)
+    return select(study, judges, generators, unscored, adaptive, seed)
 
 
 def _opened(source: Source | Study | Scores) -> Study | Scores:
@@ -71,38 +70,34 @@ def compare(
     """`first` minus `second`, paired by task: in Macro-F1 for two judges, in score for two generators.
 
     Generators are compared on the same evidence as they are ranked on, unless `judge` names a judge, or "human".
-    With a `margin`, `within_margin` says whether `first` is shown to be no more than that many points behind.
+    With a `margin`, `gate` is PASS if `first` is at most that many points behind, FAIL if more, or INCONCLUSIVE.
     """
     if margin is not None and not 0 <= margin <= 100:
         raise InputError("The margin is a number of points from 0 to 100.")
     if kind not in (None, "judges", "generators"):
         raise InputError("kind is 'judges' or 'generators'.")
-    verdicts, names = _to_compare(study, judge, unscored), {first, second}
-    judges, generators = list(verdicts.graders.index), list(verdicts.pairs["generator"].unique())
+    scores, names = to_compare(study, judge, unscored), {first, second}
+    judges, generators = list(scores.trust.index), list(scores.pairs["generator"].unique())
     are_judges = names <= set(judges) and not judge and kind != "generators"
     are_generators = names <= set(generators) and kind != "judges"
     if are_judges and are_generators:
         raise InputError(f"{first} and {second} are both judges and generators. Choose with --kind.")
-    if judge and not are_generators and names & set(verdicts.study.judges):
+    if judge and not are_generators and names & set(scores.study.judges):
         raise InputError("--judge says who grades two generators. To compare two judges, leave it out.")
     if not are_judges and not are_generators:
         choose("judge or generator", [first, second], [*judges, *generators])
         raise InputError(f"{first} and {second} must be two judges, or two generators.")
-    found = (comparison.of_judges if are_judges else comparison.of_generators)(verdicts, first, second)
-    if margin is not None:
-        can_show = found["tasks"] >= FEWEST_TASKS and not found.get("guessing")
-        found["within_margin"] = bool(can_show and found["low"] - found.get("bias_room", 0) >= -margin)
-    return found
+    return (contrasts.of_judges if are_judges else contrasts.of_generators)(scores, first, second, margin)
 
 
 def pair_gaps(study: Source | Study | Scores, first: str, second: str, judge: str | None = None) -> pd.DataFrame:
     """A row per criterion: how often each of two generators meets it, and its `points` of what `compare` gives."""
-    verdicts = _to_compare(study, judge, "apart")
-    choose("generator", [first, second], list(verdicts.pairs["generator"].unique()))
-    return comparison.shared_evidence(verdicts, first, second)[0].pair_gaps(first, second)
+    scores = to_compare(study, judge, "apart")
+    choose("generator", [first, second], list(scores.pairs["generator"].unique()))
+    return contrasts.pair_gaps(scores, contrasts.comparison(scores, first, second))
 
 
-def _to_compare(study: Source | Study | Scores, judge: str | None, unscored: Unscored) -> Verdicts:
+def to_compare(study: Source | Study | Scores, judge: str | None, unscored: Unscored) -> Scores:
     source = _opened(study)
     if _is_paper(source):
         raise InputError("The paper prints no per-task results, so its rows cannot be compared with an interval.")
@@ -110,7 +105,7 @@ def _to_compare(study: Source | Study | Scores, judge: str | None, unscored: Uns
 
 
 def sample_scores(source: Source | Study | Scores, judges: Names = None, generators: Names = None) -> pd.DataFrame:
-    """The score of each report that has a verdict on every criterion, under the one judge that grades.
+    """The score of each report that has a verdict on every criterion, under its generator's most trusted judge.
 
     The paper's samples are unreleased, so for it these are IatroBench's.
     """
@@ -119,26 +114,19 @@ def sample_scores(source: Source | Study | Scores, judges: Names = None, generat
         paper.scores(judges, generators)  # the names are the paper's, and a wrong one is an error
         warn_unused("on IatroBench's samples", judge=bool(judges), generator=bool(generators))
         return pd.read_csv(paper.STAND_IN).assign(stratum="", domain="", cost=1.0)
-    return _samples(*_graded(source, judges, generators))
+    return _samples(select(source, judges, generators))
 
 
-def _graded(
-    source: Source | Study | Scores, judges: Names, generators: Names, unscored: Unscored = "apart"
-) -> tuple[Study, pd.DataFrame]:
-    verdicts = select(_opened(source), judges, generators, unscored)
-    grader, table = verdicts.grader, verdicts.table
-    verdicts.warn_if_labels_asked_for(f"here, where {grader} grades")
-    return verdicts.study, table[(table["judge"] == grader) & table["whole"]]
-
-
-def _samples(study: Study, graded: pd.DataFrame) -> pd.DataFrame:
-    reports = report_scores(graded)
+def _samples(scores: Scores) -> pd.DataFrame:
+    scores.require_verdicts()
+    scores.warn_if_labels_asked_for("here, where a judge grades")
+    reports = scores.by_their_judges(scores.reports, scores.comparisons.sums.judged)
     reports = reports.loc[reports["unscored"] == 0, ["judge", "generator", *TASK, "sample", "score"]]
-    if lacking := set(study.tasks["task_id"]) - set(reports["task_id"]):
+    if lacking := set(scores.study.tasks["task_id"]) - set(reports["task_id"]):
         raise Missing(
             f"Task {min(lacking)} has no fully graded report; `profbench evaluate STUDY --model M` adds some."
         )
-    return reports.assign(cost=1.0)
+    return reports.astype(dict.fromkeys(["judge", "generator", *TASK], "str")).assign(cost=1.0)
 
 
 def allocate(
@@ -175,16 +163,17 @@ def allocate(
             return allocation(rows, budget, target, method)
     elif columns or sheet:
         raise InputError("--column and --sheet are for a file, and this is a study.")
-    study, graded = _graded(source, [judge] if judge else None, generators, unscored)
-    rows = _samples(study, graded)
-    return allocation(rows.assign(cost=rows["task_id"].map(_task_costs(study, graded, cost))), budget, target, method)
+    scores = select(_opened(source), [judge] if judge else None, generators, unscored)
+    rows = _samples(scores)
+    return allocation(rows.assign(cost=rows["task_id"].map(_task_costs(scores, cost))), budget, target, method)
 
 
-def _task_costs(study: Study, graded: pd.DataFrame, unit: str) -> pd.Series:
-    criteria = study.criteria.groupby("task_id").size().astype(float)
+def _task_costs(scores: Scores, unit: str) -> pd.Series:
+    criteria = scores.study.criteria.groupby("task_id").size().astype(float)
     if unit != "usd":
         return criteria if unit == "criteria" else pd.Series(1.0, criteria.index)
-    reports = study.reports[study.reports["generator"].isin(graded["generator"].unique())]
+    graded = scores.graded[scores.is_by_their_judges(scores.graded, scores.comparisons.sums.judged)]
+    reports = scores.study.reports[scores.study.reports["generator"].isin(graded["generator"].unique())]
     judging = graded.groupby(graded["task_id"].astype("str"))["cost_usd"].mean() * criteria
     costs = reports.groupby("task_id")["cost_usd"].mean() + judging
     if not (costs > 0).all():
@@ -194,10 +183,10 @@ def _task_costs(study: Study, graded: pd.DataFrame, unit: str) -> pd.Series:
 
 def route(source: Source | Study | Scores, max_cost: float | None = None, *, seed: int = 0) -> Routing:
     """The best routing or vote of a study's judges within a cost limit, tested on held-out tasks."""
-    verdicts = select(_opened(source))
-    rows = verdicts.labelled()
-    verdicts.warn_if_labels_asked_for("for a routing")
-    if unknown(verdicts.table, "judge"):
+    scores = select(_opened(source))
+    rows = scores.labelled()
+    scores.warn_if_labels_asked_for("for a routing")
+    if scores.counts["unknown_judge"].any():
         raise Missing("Some kinds of pair have no label; `profbench sheet STUDY labels.xlsx` draws from all of them.")
-    can_be_called = rows["judge"].isin(list(verdicts.study.judges))  # unlike an assembled judge
-    return best_routing(rows[can_be_called], max_cost, seed)
+    can_be_called = rows["judge"].isin(list(scores.study.judges))  # unlike an assembled judge
+    return best_routing(rows[can_be_called], (scores.unfiltered or scores).standings, max_cost, seed)

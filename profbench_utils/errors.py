@@ -30,7 +30,9 @@ def warn_unused(where: str, **options: object) -> None:
         log.warning(f"Not used {where}: {', '.join('--' + name.replace('_', '-') for name in given)}.")
 
 
-def some(names: Iterable[object], most: int = 5) -> str:
-    """The first few names, for a message."""
+def some(names: Iterable[object], most: int = 5, last: str = ", ") -> str:
+    """The first few names, for a message. `last` joins the last two."""
     shown = [str(name) for name in islice(names, most + 1)]
+    if 1 < len(shown) <= most:
+        return ", ".join(shown[:-1]) + last + shown[-1]
     return ", ".join(shown[:most]) + (" and others" if len(shown) > most else "")

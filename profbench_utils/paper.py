@@ -72,18 +72,20 @@ def scores(
     score = {name.lower(): name for name in _SLICES} | {"overall": ALL}
     score_sd = {f"{column}_sd": name for column, name in score.items()}
     derived = {name: name for name in ["bias_index", "overall", "cost_usd"]}
+    found = select(Study(info=dict(PAPER)))
+    found.judges, found.generators = judge_board, generator_board
+    found.judge_slices, found.biases = _long(table2, f1, "slice"), _long(table2, _BIASES, "generator")
+    found.slices = _long(table3, score, "slice").assign(score_sd=_long(table3, score_sd, "slice")["value"])
+    graded = found.slices.assign(judge=ADAPTIVE_JUDGE)
     records = [
-        _long(table2, f1, "slice").assign(metric="macro_f1"),
-        _long(table2, _BIASES, "generator").assign(metric="bias"),
+        found.judge_slices.assign(metric="macro_f1"),
+        found.biases.assign(metric="bias"),
         _long(judge_board, derived, "metric"),
+        graded.assign(metric="score"),
+        graded.assign(metric="score_sd", value=graded["score_sd"]),
     ]
-    slices = _long(table3, score, "slice").assign(score_sd=_long(table3, score_sd, "slice")["value"])
-    records += [
-        slices.assign(metric="score", judge=ADAPTIVE_JUDGE),
-        slices.assign(metric="score_sd", judge=ADAPTIVE_JUDGE, value=slices["score_sd"]),
-    ]
-    nothing = vars(select(Study(info=dict(PAPER)))) | {"graders": pd.Series({ADAPTIVE_JUDGE: 0.0})}
-    return Scores(**nothing, records=as_records(records), judges=judge_board, generators=generator_board, slices=slices)
+    found.records = as_records(records)
+    return found
 
 
 def _long(wide: pd.DataFrame, names: dict[str, str], into: str) -> pd.DataFrame:
@@ -113,7 +115,7 @@ def _generators(rows: pd.DataFrame) -> pd.DataFrame:
         basis="judge",
         judge=ADAPTIVE_JUDGE,
         graded_by=ADAPTIVE_JUDGE,
-        main=~repeats | repeats.all(),
+        repeat=repeats & ~repeats.all(),
     )
     board = board.join(rows[["chars", *_USAGE]]).dropna(axis=1, how="all")
     return board.sort_values("score", ascending=False, kind="stable")

@@ -2,15 +2,12 @@
 
 from math import isnan
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import Annotated, Any, Literal
 
 from typer import Argument, Exit, Option
 
 from profbench_utils.cli.options import Columns, SheetName, column_map
-from profbench_utils.errors import Missing, log, warn_unused
-
-if TYPE_CHECKING:
-    from profbench_utils.stats.results import Scores
+from profbench_utils.errors import log, warn_unused
 
 Source = Annotated[str, Argument(metavar="STUDY|FILE", help="A study's folder, a file, or example.")]
 Judges = Annotated[
@@ -43,19 +40,22 @@ def score(
         tuple[str, str] | None, Option(metavar="LOW HIGH", help="Add the paper's adaptive judge, from two runs.")
     ] = None,
     seed: Seed = 0,
+    details: Annotated[bool, Option("--details", help="Print every column of the tables.")] = False,
     columns: Columns = None,
     sheet: SheetName = None,
 ) -> None:
     """Score judges against the labels and generators against the rubrics, with intervals."""
     from profbench_utils import api
+    from profbench_utils.cli import terminal
     from profbench_utils.display.spreadsheets import csv_text
 
     study = api.load(source, columns=column_map(columns), sheet=sheet)
     scores = api.score(study, judges, generators, unscored=unscored, adaptive=adaptive or False, seed=seed)
-    if scores.records.empty:
+    if scores.table.empty and scores.generators.empty:
         scores.require_verdicts()
     if form == "table":
-        return _print_boards(scores)
+        return terminal.print_scores(scores, details)
+    warn_unused(f"in the {form} format", details=details)
     if form == "official":
         from profbench_utils.pages.harness_format import official_scores
 
@@ -77,17 +77,6 @@ def score(
     _print_json(rows)
 
 
-def _print_boards(scores: "Scores") -> None:
-    from profbench_utils.display import findings, tables
-
-    if len(scores.judges):
-        print(tables.judges(scores, brief=True), findings.judges(scores), sep="\n\n", end="\n\n")
-    try:
-        print(tables.generators(scores, brief=True), findings.generators(scores), sep="\n\n")
-    except Missing as lack:  # the judges may have graded only the labelled pairs
-        log.info(lack)
-
-
 def compare(
     source: Source,
     first: Annotated[str, Argument(metavar="A")],
@@ -96,7 +85,7 @@ def compare(
     judge: Basis = None,
     margin: Annotated[
         float | None,
-        Option(min=0, metavar="POINTS", help="Exit 1 unless the interval shows A to be at most this far behind B."),
+        Option(min=0, metavar="POINTS", help="A gate: PASS if A is at most this far behind B. Otherwise exit 1."),
     ] = None,
     kind: Annotated[Literal["judges", "generators"] | None, Option(help="Needed if the names are both.")] = None,
     unscored: Unscored = "apart",
@@ -105,24 +94,14 @@ def compare(
 ) -> None:
     """A minus B, paired by task: Macro-F1 for two judges, score for two generators."""
     from profbench_utils import api
-    from profbench_utils.display import findings
-    from profbench_utils.display.exhibit import basis
+    from profbench_utils.cli import terminal
 
-    study = api.load(source, columns=column_map(columns), sheet=sheet)
-    found = api.compare(study, first, second, judge=judge, kind=kind, unscored=unscored, margin=margin)
+    scores = api.to_compare(api.load(source, columns=column_map(columns), sheet=sheet), judge, unscored)
+    found = api.compare(scores, first, second, judge=judge, kind=kind, margin=margin)
     if form == "json":
         _print_json(found.to_dict())
     else:
-        what = f"Score by {basis(found, study)}" if "basis" in found else "Macro-F1"
-        print(findings.difference(first, second, found), f"{what}, paired by task; tasks: {found['tasks']}.", sep="\n")
-        if "parts" in found:
-            print(*findings.largest_parts(found), sep="\n")
-        if margin is not None:
-            shown = "is shown" if found["within_margin"] else "is not shown"
-            bias = f", allowing {found['bias_room']:.1f} for the judge's bias" if found.get("bias_room") else ""
-            print(f"{first} {shown} to be at most {margin:g} points behind {second}{bias}.")
-            if not found.get("judge_checked", True):
-                print(f"That takes {found['judge']} at its word: no label has checked it, so its bias is unknown.")
+        terminal.print_comparison(scores, first, second, found)
     if margin is not None and not found["within_margin"]:
         raise Exit(1)
 
@@ -139,6 +118,7 @@ def route(
 ) -> None:
     """Find the best routing or vote of the judges already run, and test it on held-out tasks."""
     from profbench_utils import api
+    from profbench_utils.cli import terminal
     from profbench_utils.display.tables import routing
     from profbench_utils.study.plans import Plan
 
@@ -149,7 +129,7 @@ def route(
     if out:
         out.write_text(found.plan.model_dump_json(indent=1) + "\n", encoding="utf-8")
     if form == "table":
-        return print(routing(scores, found))
+        return terminal.print_routing(routing(scores, found))
     candidates = {kind: row | {"plan": found.plans[kind]} for kind, row in found.candidates.to_dict("index").items()}
     _print_json({"recommended": found.recommended, "candidates": candidates})
 

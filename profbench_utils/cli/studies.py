@@ -91,7 +91,7 @@ def sheet(
 
 
 def _describe(study: "Study") -> None:
-    from profbench_utils.stats.selection import note_gaps
+    from profbench_utils.stats.selection import warn_of_unscored
 
     log.info(study)
-    note_gaps(study.table())
+    warn_of_unscored(study.table())

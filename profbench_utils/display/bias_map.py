@@ -22,7 +22,7 @@ _ROOMY = (20, 9)  # up to so many judges and generators, a cell has room for its
 @styled()
 def bias_map(scores: Scores, generators: Sequence[str] | None = None) -> Exhibit:
     """`generators` draws only those columns, on the colour scale of the whole map."""
-    judges, biases = scores.checked_judges().index, scores.records[scores.records["metric"] == "bias"]
+    judges, biases = scores.checked_judges().index, scores.biases
     data = side_by_side(biases.sort_values("generator"), "judge", "generator").reindex(judges)
     columns = choose("generator", generators, sorted(biases["generator"].unique()))
     cells = biases.set_index(["judge", "generator"])
@@ -30,7 +30,7 @@ def bias_map(scores: Scores, generators: Sequence[str] | None = None) -> Exhibit
     labels = cells["value"].apply(text.number, digits=1 if len(columns) <= _ROOMY[1] else 0)
     notes = ["The mean of verdict minus label. Red: the judge says Yes more often than the labels do."]
     lines = 1.0
-    if cells["low"].notna().any():
+    if not scores.study.published and cells["low"].notna().any():
         beyond = joint_bias(scores.table).set_index(["judge", "generator"])["beyond_chance"]
         labels += beyond.reindex(cells.index).map({True: "*", False: ""})
         notes.append(f"A star is beyond chance, allowing for all {len(cells):,} cells.")
@@ -43,16 +43,18 @@ def bias_map(scores: Scores, generators: Sequence[str] | None = None) -> Exhibit
     if len(judges) > _MOST_JUDGES:
         notes.append(f"The first {_MOST_JUDGES} of {len(judges)} judges are drawn.")
     reach = max(5.0, cells["value"].abs().fillna(0).max())
-    figure = _drawn(values, labels, reach, lines)
+    figure = _drawn(values, labels, reach, lines, scores)
     title, data = "Bias toward each generator", data.rename_axis("judge").reset_index()
     return Exhibit("bias_map", title, origin(scores), " ".join(notes), data, figure=figure)
 
 
-def _drawn(values: pd.DataFrame, labels: pd.Series, reach: float, lines: float) -> Figure:
+def _drawn(values: pd.DataFrame, labels: pd.Series, reach: float, lines: float, scores: Scores) -> Figure:
     """Not seaborn's heatmap, which takes a figure's worth of memory to measure each name."""
     down, across = values.shape
-    is_slanted = across > 3 or values.columns.str.len().max() > 16
-    width, height = charts.size(rows=down * lines + (4 if is_slanted else 1))
+    names = charts.labels(values.columns, among=scores.generators.index)
+    longest = max(map(len, names))
+    is_slanted = across > 3 or longest > 16
+    width, height = charts.size(rows=down * lines + (2 + longest / 5 if is_slanted else 1))
     figure = Figure((width * max(1, across / ACROSS), height))
     ax = figure.subplots()
     mesh = ax.pcolormesh(values, cmap="RdBu_r", vmin=-reach, vmax=reach, edgecolors="white", linewidth=0.5)
@@ -62,8 +64,8 @@ def _drawn(values: pd.DataFrame, labels: pd.Series, reach: float, lines: float) 
             label = labels[values.index[row], values.columns[column]]
             colour = "white" if abs(value) > 0.6 * reach else "black"
             ax.text(column + 0.5, row + 0.5, label, color=colour, size=size, ha="center", va="center", in_layout=False)
-    ax.set_xticks(np.arange(across) + 0.5, charts.labels(values.columns, 24))
-    ax.set_yticks(np.arange(down) + 0.5, charts.labels(values.index, 44 if across <= _ROOMY[1] else 30))
+    ax.set_xticks(np.arange(across) + 0.5, names)
+    ax.set_yticks(np.arange(down) + 0.5, charts.labels(values.index, among=scores.judges.index))
     ax.set(xlabel="Generator", ylabel="Judge", ylim=(down, 0), frame_on=False)
     ax.grid(False)
     if is_slanted:

@@ -11,6 +11,7 @@ import pandas as pd
 from profbench_utils.display import markup
 from profbench_utils.display.spreadsheets import csv_text
 from profbench_utils.display.text import one_line
+from profbench_utils.stats.generators import MEAN_OF
 from profbench_utils.stats.results import Scores
 from profbench_utils.study.schema import Study
 
@@ -32,11 +33,14 @@ def labeller(study: Study) -> str:
     return "model" if study.info.get("labelled_by") == "model" else "human"
 
 
+def judge_words(name: str | None) -> str:
+    return str(name) if str(name).startswith(MEAN_OF) else f"judge {name}"
+
+
 def basis(row: pd.Series, study: Study) -> str:
     """What a leaderboard's row, or a comparison, rests on."""
-    labels = f"the {labeller(study)} labels"
-    words = {"labels": labels, "corrected": f"the verdicts of {row['judge']}, corrected by {labels}"}
-    return words.get(row["basis"], f"the judge {row['judge']}")
+    labels, judge = f"the {labeller(study)} labels", f"the {judge_words(row['judge'])}"
+    return {"labels": labels, "corrected": f"{judge}, corrected by {labels}"}.get(row["basis"], judge)
 
 
 @dataclass(repr=False)

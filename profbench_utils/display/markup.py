@@ -65,17 +65,14 @@ def column_sides(table: pd.DataFrame) -> list[str]:
     return ["right" if numeric else "left" for numeric in is_numeric]
 
 
-def _tabulated(table: pd.DataFrame, form: str) -> str:
-    sides = column_sides(table) if len(table) else None
-    return tabulate(table.to_numpy().tolist(), list(table.columns), form, colalign=sides, disable_numparse=True)
-
-
 def markdown_table(table: pd.DataFrame) -> str:
-    return _tabulated(table.map(markdown).rename(columns=markdown), "pipe")
+    rows, sides = table.map(markdown).to_numpy().tolist(), column_sides(table) if len(table) else None
+    return tabulate(rows, list(map(markdown, table.columns)), "pipe", colalign=sides, disable_numparse=True)
 
 
 def plain_table(table: pd.DataFrame) -> str:
-    return _tabulated(table.map(one_line).rename(columns=one_line), "plain").replace("\xa0", " ")
+    rows = [list(map(one_line, row)) for row in [table.columns, *table.to_numpy()]]  # headings would be padded
+    return tabulate(rows, tablefmt="plain", colalign=column_sides(table), disable_numparse=True).replace("\xa0", " ")
 
 
 def latex_table(table: pd.DataFrame) -> str:

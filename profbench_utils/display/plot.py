@@ -8,12 +8,11 @@ from profbench_utils.display.bias_map import bias_map as bias_map
 from profbench_utils.display.exhibit import Exhibit, basis, origin
 from profbench_utils.display.style import styled
 from profbench_utils.errors import Missing, some
-from profbench_utils.stats.generators import pareto_frontier
-from profbench_utils.stats.records import overall
+from profbench_utils.stats.ranking import pareto_frontier
 from profbench_utils.stats.results import Scores
 
 _MOST_ROWS, _CROWD = 60, 30
-_STANDINGS = {True: "cannot be told from the best", False: "behind the best", None: "not ranked"}
+_STANDINGS = {True: "best, or not significantly behind", False: "significantly behind", None: "not tested"}
 
 
 @styled()
@@ -22,14 +21,15 @@ def _leaderboard(scores: Scores, board: pd.DataFrame, role: str, label: str, cap
     if "tied" in data:
         groups = data["tied"].map(_STANDINGS).fillna(_STANDINGS[None]).astype(pd.CategoricalDtype(_STANDINGS.values()))
         label += ", with its 95 % interval over tasks"
-        caption += " Marks come from paired differences, so two overlapping intervals can still be told apart."
+        if len(data) > 1:
+            caption += " Marks come from paired differences, so intervals can overlap and still differ significantly."
     else:
         groups = data["weights"] + " weights"
     if len(data) > _MOST_ROWS:
         label += f" (the first {_MOST_ROWS} of {len(data)})"
     shown = data.head(_MOST_ROWS)
     ax = Figure(charts.size(rows=len(shown) + 3)).subplots()
-    charts.dots(ax, shown["value"], shown, groups)
+    charts.dots(ax, shown["value"], shown, groups, among=data.index)
     ax.set_xlabel(label)
     data = data.rename_axis(role).reset_index()
     title = f"{role.capitalize()}s, best first"
@@ -42,9 +42,9 @@ def judge_leaderboard(scores: Scores) -> Exhibit:
 
 def generator_leaderboard(scores: Scores) -> Exhibit:
     board = scores.leaderboard().rename(columns={"score": "value"})
-    caption = f"By {basis(board.iloc[0], scores.study)}."
-    if len(apart := scores.generators.index.difference(board.index)):
-        caption += f" Listed apart in the table, and not drawn: {some(apart, 8)}."
+    sources = board.apply(basis, axis=1, study=scores.study)
+    by_source = [f"By {source}: {some(own.index, 8)}." for source, own in sources.groupby(sources, sort=False)]
+    caption = " ".join(by_source) if len(by_source) > 1 else f"By {sources.iloc[0]}."
     return _leaderboard(scores, board, "generator", "Score (%)", caption)
 
 
@@ -54,12 +54,21 @@ def costs(board: pd.DataFrame) -> tuple[pd.Series, str]:
     if tokens.count() > 1 and not (board["cost_usd"] > 0).any():
         return tokens.dropna().rename("tokens"), "Tokens a call, in and out"
     if board["cost_usd"].isna().all():
-        raise Missing("No cost is known; `profbench judge` and `profbench generate` record one with --price IN,OUT.")
+        kind, command = ("generators'", "generate") if "reports" in board else ("judges'", "judge")
+        raise Missing(f"The {kind} costs are unknown; `profbench {command} --price IN,OUT` records them.")
     if "reports" in board:  # generators may differ in their number of samples
         each = board["cost_usd"] / (board["reports"] - board["missing"])
-        return each.dropna().rename("cost_usd"), "US dollars for one report, at list price"
+        return each.dropna().rename("cost_usd"), "US dollars to write one report, at list price"
     what = f"the {board['pairs'].max():,} labelled pairs" if "pairs" in board else "the whole run"
     return board["cost_usd"].dropna(), f"US dollars for {what}, at list price"
+
+
+def frontier_note(points: pd.DataFrame) -> str:
+    best = points.index[points["frontier"]]
+    if len(best) > 1:
+        return f"The grey line is the frontier, with {len(best)} of {len(points)} on it."
+    least = "uses the fewest tokens" if "tokens" in points else "costs least"
+    return f"{best[0]} is the best, and {least}." if len(points) > 1 else ""
 
 
 @styled()
@@ -68,7 +77,7 @@ def _against_cost(scores: Scores, board: pd.DataFrame, role: str, label: str) ->
     cost, unit = costs(board)
     points = board.reindex(cost.index, columns=["value", "low", "high"]).join(cost)
     points["frontier"] = points.index.isin(pareto_frontier(cost, points["value"]))
-    caption = f"The grey line is the frontier, with {points['frontier'].sum()} of {len(points)} on it."
+    caption = frontier_note(points)
     panels = [points]
     if len(points) > _CROWD:  # the stragglers would squeeze the rest together, so they get a panel of their own
         weak = points["value"] < points["value"].quantile(0.2)
@@ -85,7 +94,7 @@ def _against_cost(scores: Scores, board: pd.DataFrame, role: str, label: str) ->
         best = x[points["frontier"]].sort_values()
         ax.step(best, points["value"][best.index], where="post", color="0.8", linewidth=2, zorder=0.8)
     for ax, shown in zip(axes, panels, strict=True):
-        charts.name_points(ax, x[shown.index], shown["value"])
+        charts.name_points(ax, x[shown.index], shown["value"], among=getattr(scores, f"{role}s").index)
     if len(unknown := board.index.difference(points.index)):
         caption += f" Left out, as their cost is unknown: {', '.join(unknown)}."
     title, data = f"{role.capitalize()}s: quality against cost", points.rename_axis(role).reset_index()
@@ -96,12 +105,10 @@ def judge_cost(scores: Scores) -> Exhibit:
     board = scores.checked_judges()
     if "rank" in board:  # the others graded fewer pairs, and so cost less
         board = board[board["pairs"] == board["pairs"].max()]
-    if board["overall"].notna().any():
-        metric, label = "overall", "Macro-F1 − Bias-Index"
-    else:
-        metric, label = "macro_f1", "Macro-F1"
-    quality = overall(scores.records, metric).reindex(board.index)
-    return _against_cost(scores, board.assign(**quality[["value", "low", "high"]]), "judge", label)
+    if board["overall"].isna().all():
+        return _against_cost(scores, board.rename(columns={"macro_f1": "value"}), "judge", "Macro-F1")
+    board = board.assign(value=board["overall"], low=board.get("overall_low"), high=board.get("overall_high"))
+    return _against_cost(scores, board.astype({"low": float, "high": float}), "judge", "Macro-F1 − Bias-Index")
 
 
 def generator_cost(scores: Scores) -> Exhibit:

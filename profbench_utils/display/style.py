@@ -56,9 +56,7 @@ def add_fonts(letters: set[str]) -> set[str]:
     if not letters:
         return letters
     for file in set(findSystemFonts()) - {font.fname for font in fontManager.ttflist}:
-        with suppress(
-            OSError, RuntimeError
-        ):  # matplotlib's list dates from its first run, and omits what it can't read
+        with suppress(OSError, RuntimeError):  # matplotlib's list dates from its first run, and omits bad files
             fontManager.addfont(file)
     for font in sorted(fontManager.ttflist, key=lambda font: (font.style != "normal", font.weight != 400, font.name)):
         if _drawn(font.fname, letters) and (found := _drawn(findfont(FontProperties(family=[font.name])), letters)):

@@ -2,43 +2,49 @@
 
 import pandas as pd
 
-from profbench_utils.display.exhibit import Exhibit, basis, labeller, origin
+from profbench_utils.display.exhibit import Exhibit, basis, judge_words, labeller, origin
 from profbench_utils.display.text import readable
-from profbench_utils.stats.evidence import FEWEST_LABELS
+from profbench_utils.stats.estimates import FEWEST_LABELS
 from profbench_utils.stats.intervals import ALPHA, MAX_UNSCORED
-from profbench_utils.stats.records import overall
+from profbench_utils.stats.records import label_scores
 from profbench_utils.stats.results import Scores
-from profbench_utils.stats.routing import FOLDS, Routing
+from profbench_utils.stats.routing import FOLDS, SINGLE, Routing
 from profbench_utils.study.plans import Plan
 from profbench_utils.study.schema import ALL, Study
 
-_COSTS = {"cost_usd": "Cost", "billed_usd": "Billed"}
-_RANKS = {"rank": "Rank", "tied": "Tied with best"}
+RATES = {"accuracy": "Accuracy", "kappa": "κ", "false_yes_rate": "False Yes", "false_no_rate": "False No"}
 _TOKENS = {"tokens_in": "Tokens in", "tokens_out": "Tokens out"}
-_TROUBLES = {"cut_off": "Cut off", "refused": "Refused", "empty": "Empty", "missing": "Missing"}
+TROUBLES = {"unscored": "Unscored", "cut_off": "Cut off", "refused": "Refused", "empty": "Empty", "missing": "Missing"}
 
-# What a caption says of a column, wherever that column has numbers.
-_WITHHELD = f"A figure is withheld if over {100 * MAX_UNSCORED:g} % of its pairs are unscored."
-_JUDGE_NOTES = {
-    "low": "In brackets, 95 % intervals over tasks.",
-    "rank": "Rank and ties go by Macro-F1, among judges of all labelled pairs.",
+# What a caption says of a column that is shown.
+_NOTES = {
+    "false_yes_rate": "False Yes: % of No labels judged Yes. False No: % of Yes labels judged No.",
     "bias_floor": "A fair judge's Bias-Index stays under the noise floor 95 % of the time.",
     "favouritism_p": "Favouritism is bias among pairs with the same label.",
-    "printed_overall": "Bias-Index and Overall are recomputed from the printed parts.",
-    "cost_usd": "Cost is for the labelled pairs, at list price.",
-    "unscored": _WITHHELD,
-}
-_GENERATOR_NOTES = {
-    "low": "The 95 % interval over tasks says how the score would move on other tasks like these.",
     "rerun_error": "The rerun error is the standard error for new samples of the same tasks.",
     "score_sd": "SD is the deviation across repeats of the whole benchmark.",
     "domain_mean": "The mean of the printed domains is recomputed.",
-    "unscored": _WITHHELD,
+    "unscored": f"A figure is withheld if over {100 * MAX_UNSCORED:g} % of its weight is unscored.",
 }
 
 
-def _notes(data: pd.DataFrame, notes: dict[str, str]) -> list[str]:
-    return [note for column, note in notes.items() if column in data and data[column].fillna(0).any()]
+def _board(
+    name: str,
+    title: str,
+    scores: Scores,
+    data: pd.DataFrame,
+    shown: pd.DataFrame,
+    headings: dict[str, str],
+    notes: list[str],
+) -> Exhibit:
+    """Columns of `shown` that are all zero or blank are left out, but for scores."""
+    counts = [*TROUBLES, "cost_usd", "billed_usd", "judging_usd", "total_usd"]
+    headings = {key: own for key, own in headings.items() if key not in counts or (key in shown and shown[key].any())}
+    table = readable(shown, headings)
+    notes += [note for key, note in _NOTES.items() if headings.get(key) in table]
+    if "low" in shown:
+        notes.insert(0, "In brackets, 95 % intervals over tasks.")
+    return Exhibit(name, title, origin(scores), " ".join(filter(None, notes)), data, table)
 
 
 def side_by_side(records: pd.DataFrame, index: str | list[str], columns: str, prefix: str = "") -> pd.DataFrame:
@@ -59,71 +65,92 @@ def _in_order(slices: pd.DataFrame, study: Study) -> pd.DataFrame:
 
 
 def judges(scores: Scores, brief: bool = False) -> Exhibit:
-    """Table 2. `brief` leaves out the slices, the biases and the tokens."""
-    board, slices = scores.checked_judges(), _in_order(scores.records.query("metric == 'macro_f1'"), scores.study)
-    biases = scores.records[scores.records["metric"] == "bias"]
-    derived = scores.records[scores.records["metric"].isin(["bias_index", "overall"])]
-    parts = [
-        side_by_side(slices, "judge", "slice", "f1_"),
-        side_by_side(biases, "judge", "generator", "bias_of_"),
-        side_by_side(derived, "judge", "metric").filter(regex="_low|_high"),
-    ]
-    data = board.join(pd.concat(parts, axis=1)).rename_axis("judge").reset_index()
-    headings = {"judge": "Judge", "macro_f1": "Macro-F1", "bias_index": "Bias-Index", "overall": "Overall"}
-    headings |= {"bias_floor": "Noise floor", "bias_p": "Bias p", "favouritism_p": "Favouritism p", **_COSTS}
-    headings |= {"pairs": "Pairs", "unscored": "Unscored", **_RANKS}
-    if not brief:
+    """The paper's Table 2. `brief` has only the agreement and the cost."""
+    shown = data = scores.checked_judges().rename_axis("judge").reset_index()
+    headings = {"judge": "Judge", "macro_f1": "Macro-F1", **RATES}
+    if scores.study.published or not brief:
+        headings |= {"bias_index": "Bias-Index", "overall": "Overall"}
+    headings |= {"unscored": "Unscored", "cost_usd": "Cost"}
+    if brief:
+        shown = data.drop(columns=data.filter(regex="_low$|_high$").columns)
+    else:
+        slices = _in_order(scores.judge_slices, scores.study)
+        parts = [
+            side_by_side(slices, "judge", "slice", "f1_"),
+            side_by_side(scores.biases, "judge", "generator", "bias_of_"),
+        ]
+        shown = data = data.join(pd.concat(parts, axis=1), on="judge")
+        headings |= {"billed_usd": "Billed", "leniency": "Leniency", "bias_floor": "Noise floor", "bias_p": "Bias p"}
+        headings |= {"favouritism_p": "Favouritism p", "pairs": "Pairs", "rank": "Rank", "tied": "Tied with best"}
         headings |= {f"f1_{name}": name for name in slices["slice"]}
-        headings |= {f"bias_of_{name}": f"Bias: {name}" for name in biases["generator"]} | _TOKENS
-    caption = " ".join([f"Agreement with the {labeller(scores.study)} labels, in points.", *_notes(data, _JUDGE_NOTES)])
-    return Exhibit("table2_judges", "Table 2. Judges", origin(scores), caption, data, readable(data, headings))
+        headings |= {f"bias_of_{name}": f"Bias: {name}" for name in scores.biases["generator"]} | _TOKENS
+    if scores.study.published:
+        title, note = "Table 2. Judges", "Bias-Index and Overall are recomputed from the printed parts."
+    else:
+        title, note = f"Judges, against {data['pairs'].max():,} {labeller(scores.study)} labels", ""
+    return _board("table2_judges", title, scores, data, shown, headings, [note])
 
 
 def generators(scores: Scores, brief: bool = False) -> Exhibit:
-    """Table 3. `brief` leaves out the slices, the length and the tokens."""
-    first = scores.leaderboard().iloc[0]
-    board, slices = scores.generators, _in_order(scores.slices, scores.study)
-    sds = scores.slices[["generator", "slice", "score_sd"]].rename(columns={"score_sd": "value"})
-    parts = [side_by_side(slices, "generator", "slice", "score_"), side_by_side(sds, "generator", "slice", "sd_")]
-    data = board.join(pd.concat(parts, axis=1)).rename_axis("generator").reset_index()
-    data["scored_by"] = data.apply(basis, axis=1, study=scores.study)
-    headings, notes = {"generator": "Generator"}, [f"Scores are by {data['scored_by'][0]}."]
-    if "group" in data and data["group"].max() > 1:
-        headings |= {"group": "Group", "scored_by": "Scored by"}
-        notes = ["Scores, ranks and ties compare only within a group, which shares its tasks and its evidence."]
-    headings |= {"score": "Score", "judge_score": "By the judge", "domain_mean": "Mean of domains", **_RANKS}
-    headings |= {"rank_apart": "Rank in its group", "rerun_error": "Rerun error"}
-    headings |= {"score_sd": "SD", "tasks": "Tasks", "reports": "Reports", "unscored": "Unscored"}
-    headings |= {name: heading for name, heading in _TROUBLES.items() if name in data and data[name].any()}
+    """The paper's Table 3. `brief` leaves out the slices, the noise between reruns, the length and the tokens."""
+    board = scores.leaderboard()
+    data = (board if brief else scores.generators).rename_axis("generator").reset_index()
+    headings, notes = {"generator": "Generator"} | ({"rank": "Rank"} if len(data) > 1 else {}), []
+    sources = data.apply(basis, axis=1, study=scores.study)
+    if sources.nunique() == 1:
+        headings["score"] = "Score"
+        notes.append(f"Scores are by {sources[0]}.")
+    else:
+        headings |= {"score": "Score", "basis": "By"}
+        notes.append("Scores by different sources do not compare, so ranks go by a source that two generators share.")
+    if len(board) < len(scores.generators):
+        notes.append("The findings and figures leave out the paper's rows that repeat GPT-5 at other settings.")
+    if not scores.study.published:
+        if (data["basis"] != "judge").any():
+            headings["judge_score"] = "By the judge"
+        if data["label_score"][data["basis"] == "judge"].notna().any():
+            headings["label_score"] = "By the labels" if scores.pairs["labelled"].all() else "Corrected"
+        if data["graded_by"].nunique() > 1:
+            headings["graded_by"] = "Judge"
+        elif "judge_score" in headings and data["graded_by"].notna().any():
+            notes.append(f"The column beside them is by the {judge_words(data['graded_by'].dropna().iloc[0])}.")
+        if (data["linked"] & (data["tasks"] < scores.pairs["task_id"].nunique())).any():
+            notes.append("They answered different tasks, so scores are adjusted for how hard each task is.")
+        if (data["unclipped"] < 0).any():
+            headings["unclipped"] = "Before clipping"
+    headings |= {"domain_mean": "Mean of domains", "tasks": "Tasks", **TROUBLES}
+    headings |= {"cost_usd": "Cost" if scores.study.published else "Generating", "judging_usd": "All judging"}
+    headings["total_usd"] = "Total cost"
+    shown = data.drop(columns=data.filter(regex="^judge_score_").columns)
     if not brief:
+        slices = _in_order(scores.slices, scores.study)
+        sds = scores.slices[["generator", "slice", "score_sd"]].rename(columns={"score_sd": "value"})
+        parts = [side_by_side(slices, "generator", "slice", "score_"), side_by_side(sds, "generator", "slice", "sd_")]
+        shown = data = data.join(pd.concat(parts, axis=1), on="generator")
+        headings |= {"billed_usd": "Billed for generating", "tied": "Tied with best", "rerun_error": "Rerun error"}
+        headings |= {"score_sd": "SD", "reports": "Reports"}
         for name in slices["slice"].unique():
             headings[f"score_{name}"] = name
-            if f"score_{name}_low" not in data:  # the only measure of its noise
+            if scores.study.published:  # the only measure of its noise
                 headings[f"sd_{name}"] = f"SD: {name}"
         headings |= {"chars": "Characters", **_TOKENS}
-    if "judge_score" in data:
-        notes.append(f"Beside them are the scores by {first['graded_by']} alone.")
-    if not brief and (data["basis"] == "corrected").any():
-        notes.append("Domains and types are not corrected.")
-    caption = " ".join([*notes, *_notes(data, _GENERATOR_NOTES)])
-    table = readable(data, headings | _COSTS)
-    return Exhibit(
-        "table3_generators", "Table 3. Generators", origin(scores), caption, data.drop(columns="scored_by"), table
-    )
+        if len(slices) and not scores.study.published:
+            notes.append("Domains and types are on a generator's own tasks, and not corrected.")
+    title = "Table 3. Generators" if scores.study.published else "Generators"
+    return _board("table3_generators", title, scores, data, shown, headings, notes)
 
 
 def judge_against_labels(scores: Scores) -> Exhibit:
-    """Each generator's weighted score by each judge and by the labels, as in Appendix E."""
+    """Each generator's weighted score by each judge and by the labels, as in the paper's Appendix E."""
     keys = ["judge", "generator"]
     metrics = {"score": "By the judge", "human_score": "By the labels", "corrected_score": "Corrected"}
     checked = scores.labelled()[keys].drop_duplicates().astype("str")
-    rows = pd.concat(overall(scores.records, metric, keys).assign(metric=metric) for metric in metrics)
-    data = side_by_side(rows.reset_index().merge(checked), keys, "metric").reset_index()
-    caption = "With 95 % intervals over tasks."
-    if (rows["metric"] == "corrected_score").any():
+    rows = pd.concat([scores.by_each_judge.query("slice == @ALL").assign(metric="score"), label_scores(scores)])
+    data = side_by_side(rows.merge(checked), keys, "metric").reset_index()
+    caption = "On each generator's own tasks, with 95 % intervals."
+    if "corrected_score" in data:
         caption += (
-            " Where only some pairs are labelled, the corrected score adds the judge's mean error on them. "
-            f"It needs {FEWEST_LABELS} labels."
+            f" The corrected score adds the judge's mean error on the labelled pairs, if there are {FEWEST_LABELS}."
         )
     title = f"Weighted scores by the judge and by the {labeller(scores.study)} labels"
     table = readable(data, {"judge": "Judge", "generator": "Generator", **metrics})
@@ -133,23 +160,27 @@ def judge_against_labels(scores: Scores) -> Exhibit:
 def _describe(plan: Plan) -> str:
     if plan.voters:
         return f"majority of {', '.join(plan.voters)}"
-    others = f", with {len(plan.routes)} kinds of pair sent to {', '.join(plan.judges[1:])}" if plan.routes else ""
-    return f"{plan.default}{others}"
+    if plan.routes:
+        return f"{plan.default}, with {len(plan.routes)} mixes of domain and type sent to {', '.join(plan.judges[1:])}"
+    return str(plan.default)
 
 
 def routing(scores: Scores, found: Routing) -> Exhibit:
     data = found.candidates.assign(plan={kind: _describe(plan) for kind, plan in found.plans.items()})
-    data = data.rename_axis("kind").reset_index()
+    data = data.drop_duplicates("plan").rename_axis("kind").reset_index()
     headings = {"kind": "Kind", "in_sample": "In-sample Macro-F1", "held_out": "Held-out Macro-F1"}
     headings |= {"gain": "Held-out gain", "p": "p", "cost_usd": "Cost", "plan": "Plan"}
     advice = f"Recommended: {_describe(found.plan)}."
-    if found.recommended == "single judge":
-        advice += " No combination beats it beyond chance on held-out tasks."
-    caption = (
-        f"Held-out figures repeat the whole choice in {FOLDS} folds of tasks. "
-        "The gain is over the single judge that is chosen in the same way, "
-        f"with its 95 % interval; a plan must beat that and the best judge at p < {ALPHA / (len(data) - 1):g}."
-    )
+    if not found.recommended:
+        advice = "No judge, routing or vote can be recommended: the best is biased, or not clearly above guessing."
+    elif found.recommended == SINGLE:
+        advice += " No combination is significantly better on held-out tasks."
+    caption = f"Held-out figures repeat the whole choice in {FOLDS} folds of tasks."
+    if len(data) > 1:
+        caption += (
+            " The gain is over the single judge with the best Macro-F1 in each, with its 95 % interval. "
+            f"A plan must beat both that and the single judge above at p < {ALPHA / (len(found.plans) - 1):g}."
+        )
     table = readable(data, headings)
     return Exhibit("routing", "Routing and voting", origin(scores), caption, data, table, sentences=[advice])
 

@@ -8,15 +8,23 @@ from pandas.api.types import is_bool_dtype, is_float_dtype, is_integer_dtype
 
 BLANK = "–"
 CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+_COUNTS = re.compile(r"rank|chars|tokens(_in|_out)?")
 LEFT_TO_RIGHT = "\u200e"  # an invisible mark, which more fonts and terminals know than Unicode's isolates
 _DIRECTIONS = re.compile(r"[\u200e\u200f\u202a-\u202e\u2066-\u2069]")
 _RTL_WORD = r"[\u0590-\u08ff\ufb1d-\ufdff\ufe70-\ufefc\U00010800-\U00010fff\U0001e800-\U0001efff]+"
 _COMMAND_OR_RTL = re.compile(rf"(`profbench [^`]*`)|{_RTL_WORD}(?:(?: |[-_/.…0-9\u200c]+){_RTL_WORD})*")
-_COUNTS = re.compile(r"rank(_apart)?|chars|tokens(_in|_out)?")
 
 
 def number(value: float, digits: int = 1) -> str:
     return BLANK if pd.isna(value) else f"{round(value, digits) + 0.0:,.{digits}f}".replace("-", "−")
+
+
+def signed(value: float) -> str:
+    return f"+{number(value)}" if round(value, 1) > 0 else number(value)
+
+
+def roughly(value: float) -> str:
+    return count(float(f"{value:.1g}"))
 
 
 def count(value: float) -> str:
@@ -72,6 +80,7 @@ def _readable(data: pd.DataFrame, name: str, digits: int | None) -> pd.Series:
         return column.map(count)
     if name == "p" or name.endswith("_p"):
         return column.map(p_value)
+    digits = 2 if name == "kappa" and digits == 1 else digits
     after = data.columns.get_loc(name) + 1
     prefix = "" if list(data.columns[after : after + 2]) == ["low", "high"] else f"{name}_"
     ends = data.reindex(columns=[prefix + end for end in ["low", "high", "worst", "best"]])

@@ -8,6 +8,7 @@ from numbers import Real
 from pathlib import Path
 from typing import Any, TypeAlias
 
+import numpy as np
 import pandas as pd
 
 from profbench_utils.client.engine import Engine
@@ -28,6 +29,7 @@ from profbench_utils.models.verdicts import (
     verdict_row,
 )
 from profbench_utils.readers.loading import folder_of
+from profbench_utils.study import scoring
 from profbench_utils.study.reply_text import strip_thinking
 from profbench_utils.study.schema import DEFAULTS, TYPE_SEPARATOR, USAGE, WEIGHTS, Record, Study
 
@@ -147,7 +149,8 @@ class _Job:
             self.summary.departures = provenance(self.calls, self.endpoint, self.price, {})["departures"]
         if self.template != TEMPLATES["yes-no"]:
             self.summary.departures.append(OTHER_PROMPT)
-        scores = [pd.Series(values, self.responses.index) for values in _scores(verdicts, len(self.responses))]
+        found = _scores(verdicts, self.pairs["position"].to_numpy())
+        scores = [pd.Series(values, self.responses.index) for values in found]
         score, worst, best = [float(values.iloc[0]) for values in scores] if self.is_single else scores
         graded = Grade(score, worst, best, verdicts, self.summary)
         if self.summary.stopped:
@@ -155,16 +158,14 @@ class _Job:
         return graded
 
 
-def _scores(verdicts: pd.DataFrame, responses: int) -> tuple[Any, Any, Any]:
-    """Each response's score, worst and best. A negative weight subtracts when met, and adds nothing to the total."""
-    weight = verdicts["weight"].to_numpy().reshape(responses, -1)
-    met = verdicts["verdict"].to_numpy(bool, na_value=False).reshape(responses, -1)
-    unscored = verdicts["verdict"].isna().to_numpy().reshape(responses, -1)
-    earned, total = (weight * met).sum(axis=1), weight[0].clip(min=0).sum()
-    worst = 100 * (earned + (weight.clip(max=0) * unscored).sum(axis=1)) / total
-    best = 100 * (earned + (weight.clip(min=0) * unscored).sum(axis=1)) / total
-    score = worst.copy()
-    score[unscored.any(axis=1)] = math.nan
+def _scores(verdicts: pd.DataFrame, report: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each response's score, worst and best."""
+    worth = scoring.worth(report, verdicts["weight"].to_numpy())
+    met = verdicts["verdict"].to_numpy(float, na_value=np.nan)
+    cases = scoring.cases(report, worth, met)
+    score, worst, best = (
+        np.bincount(report, scoring.points(report, worth, own, "mean")) for own in (met, cases["worst"], cases["best"])
+    )
     return score, worst, best
 
 

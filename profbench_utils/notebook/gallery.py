@@ -36,6 +36,7 @@ class Gallery:
     ) -> None:
         study = source.study if isinstance(source, Scores) else source
         self.notebook, self.origin = _file_name(notebook), origin_of(source)
+        self._is_paper = study.published
         if self.notebook != notebook:
             title, place = "", _LAST
         given = {name: value for name, value in vars(parameters).items() if name not in _PRIVATE}
@@ -57,6 +58,7 @@ class Gallery:
         *items: Any,
         name: str = "",
         title: str = "",
+        number: str = "",
         caption: str = "",
         data: pd.DataFrame | None = None,
         headings: Mapping[str, str] | None = None,
@@ -67,6 +69,7 @@ class Gallery:
 
         `data` holds a figure's numbers. `headings` picks and names the columns that are printed, and `digits` rounds
         them; the CSV file has them all. `origin` replaces the line that says where the numbers come from.
+        `number`, such as Table 4, opens the title only where the study is the paper.
         """
         from IPython.display import display
 
@@ -81,6 +84,8 @@ class Gallery:
                 own_name = name or f"{self.notebook}_{len(self._items) + 1}"
                 exhibit = Exhibit(own_name, title or own_name, origin or self.origin, caption)
                 _fill(exhibit, item, data, headings, digits)
+            if number and self._is_paper:
+                exhibit.title = f"{number}. {exhibit.title}"
             self._items[exhibit.name] = exhibit
             display(exhibit)
 

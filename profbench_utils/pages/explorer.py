@@ -150,7 +150,7 @@ class Explorer:
             return
         self._votes = scores.study.votes()
         if scores.study.published:
-            self._table = scores.records[scores.records["metric"] == "bias"]
+            self._table = scores.biases
         else:
             self._table = pairs.with_outcomes(scores.table)
         with self._quietly():
@@ -182,7 +182,7 @@ class Explorer:
         wanted = {column: control.value for column, control in self.filters.items() if control.value != ""}
         rows, cut = pairs.narrowed(self._table, wanted), self.cut.value
         self._pictured = self._listable(rows)
-        judges = list(dict.fromkeys([*self.scores.judges.index, *self.scores.graders.index]))
+        judges = list(dict.fromkeys([*self.scores.judges.index, *self.scores.trust.index]))
         chosen = {} if self.picture.index is None else self._picture.cells[self.picture.index].wanted
         if self._pictured.empty or (cut and not pairs.names_in(self._pictured, cut)):
             self._picture = _NOTHING

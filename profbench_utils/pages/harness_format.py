@@ -3,8 +3,9 @@
 import numpy as np
 import pandas as pd
 
-from profbench_utils.stats.records import overall
+from profbench_utils.errors import log
 from profbench_utils.stats.results import Scores
+from profbench_utils.stats.scores import slice_scores
 from profbench_utils.study.schema import ALL, Study
 
 Figures = dict[str, float | int | None]
@@ -15,32 +16,34 @@ def _plain(values: pd.Series, **counts: float) -> Figures:
     return scores | {name: None if pd.isna(count) else round(count) for name, count in counts.items()}
 
 
-def _slices(study: Study, records: pd.DataFrame, metric: str) -> tuple[pd.Series, pd.Series, float]:
-    values = records[records["metric"] == metric].set_index("slice")["value"]
+def _slices(study: Study, rows: pd.DataFrame) -> tuple[pd.Series, pd.Series, float]:
+    values = rows.set_index("slice")["value"]
     domains = [domain for domain in study.tasks["domain"].unique() if domain in values]
     return values[domains], values.drop([*domains, ALL]), values[ALL]
 
 
-def _judge_score(study: Study, table: pd.DataFrame, records: pd.DataFrame) -> Figures:
-    """For one judge. The harness rounds each figure before it subtracts."""
-    domains, types, whole = _slices(study, records, "macro_f1")
-    biases = overall(records, "bias", "generator")["value"].round(1)
+def _judge_score(scores: Scores, judge: str) -> Figures:
+    """The harness rounds each figure before it subtracts."""
+    frames = scores.judge_slices, scores.biases, scores.table
+    slices, by_generator, table = (rows[rows["judge"] == judge] for rows in frames)
+    domains, types, overall = _slices(scores.study, slices)
+    biases = by_generator.set_index("generator")["value"].round(1)
     index = biases.max(skipna=False) - biases.min(skipna=False)
-    derived = pd.Series({"Bias-Index": index, "MF1-BI": np.round(whole, 1) - index})
-    values = pd.concat([domains, types, pd.Series({ALL: whole}), biases, derived]).round(1)
+    derived = pd.Series({"Bias-Index": index, "MF1-BI": np.round(overall, 1) - index})
+    values = pd.concat([domains, types, pd.Series({ALL: overall}), biases, derived]).round(1)
     labelled = table[table["human"].notna()]
     return _plain(values, prompt_tokens=labelled["tokens_in"].mean(), completion_tokens=labelled["tokens_out"].mean())
 
 
-def _generator_score(study: Study, records: pd.DataFrame) -> Figures:
+def _generator_score(study: Study, slices: pd.DataFrame) -> Figures:
     """For one generator under one judge. The harness rounds the domains, as fractions, before it averages them."""
-    domains, types, whole = _slices(study, records, "score")
+    domains, types, overall = _slices(study, slices)
     # With penalties the domains are clipped, and must not be averaged.
     averages_domains = study.average == "domains" and not (study.criteria["weight"] < 0).any()
     domains = (domains / 100).round(3)
-    mean = domains.to_numpy().mean() if len(domains) and pd.notna(whole) and averages_domains else whole / 100
+    mean = domains.to_numpy().mean() if len(domains) and pd.notna(overall) and averages_domains else overall / 100
     values = (100 * pd.concat([domains, pd.Series({"Overall": mean}), types / 100]).round(3)).round(1)
-    reports = study.reports[study.reports["generator"].isin(records["generator"])]
+    reports = study.reports[study.reports["generator"].isin(slices["generator"])]
     lengths = reports["response"].str.len()
     return _plain(
         values,
@@ -54,11 +57,11 @@ def official_scores(scores: Scores, of_generators: bool = False) -> Figures | di
     """The judges' scores if there are labels, else the generators'. Several are keyed by name."""
     scores.require_verdicts()
     scores.warn_if_labels_asked_for("in the official format")
-    table, records = scores.table, scores.records[scores.records["metric"] != "rank"]
-    if of_generators or table["human"].isna().all():
-        graded = records[records["judge"] == scores.grader]
-        found = {name: _generator_score(scores.study, own) for name, own in graded.groupby("generator")}
+    if of_generators or scores.table["human"].isna().all():
+        slices = slice_scores(scores.by_their_judges(scores.slice_reports, scores.comparisons.sums.judged))
+        found = {name: _generator_score(scores.study, own) for name, own in slices.groupby("generator")}
+        if len(scores.trust) > 1:
+            log.warning(f"Graded by: {', '.join(slices['judge'].unique())}. --judge chooses one.")
     else:
-        judged = records[records["judge"].isin(scores.labelled()["judge"].unique())].groupby("judge")
-        found = {name: _judge_score(scores.study, table[table["judge"] == name], own) for name, own in judged}
+        found = {name: _judge_score(scores, name) for name in sorted(scores.judges.index)}
     return found.popitem()[1] if len(found) == 1 else found

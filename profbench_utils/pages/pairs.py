@@ -8,6 +8,7 @@ import pandas as pd
 
 from profbench_utils.display import text
 from profbench_utils.display.exhibit import labeller
+from profbench_utils.display.names import shortened
 from profbench_utils.pages.passage import best_passage
 from profbench_utils.study.schema import CRITERION, PAIR, REPORT, UNNAMED, Record, Study, split_types
 
@@ -58,12 +59,11 @@ def listing(rows: pd.DataFrame) -> pd.DataFrame:
 
 def lines(study: Study, listed: pd.DataFrame) -> list[str]:
     """A line for each pair of a listing, which opens with its outcomes."""
-    found = []
+    found, tasks = [], shortened(study.tasks["task_id"], 20)
     for _, pair in listed.merge(study.criteria[[*CRITERION, "criterion"]], how="left").iterrows():
         marks = [name if pair[name] == 1 else f"{name} ×{pair[name]}" for name in OUTCOMES if pair[name]]
-        task = pair["task_id"] if len(pair["task_id"]) <= 12 else f"…{pair['task_id'][-8:]}"
         criterion = pair["criterion"] if pd.notna(pair["criterion"]) else f"criterion {pair['criterion_id']}"
-        parts = [", ".join(marks), f"weight {pair['weight']:g}", pair["generator"], task, criterion]
+        parts = [", ".join(marks), f"weight {pair['weight']:g}", pair["generator"], tasks[pair["task_id"]], criterion]
         found.append(text.one_line(" · ".join(parts)))
     return found
 
@@ -109,7 +109,7 @@ def _label_card(study: Study, pair: pd.Series, votes: pd.DataFrame) -> str:
         return ""
     named = "Rater " + votes["rater"] + ": " + votes["given"].fillna(votes["human"].map(text.yes_no).astype("str"))
     given = votes["given"].where(votes["rater"] == UNNAMED, named).dropna()
-    label = "Tied" if pair["tied"] else text.yes_no(pair["human"]).capitalize()
+    label = "Tied" if pair["no_majority"] else text.yes_no(pair["human"]).capitalize()
     return _card(f"The {labeller(study)} label", label, list(given))
 
 

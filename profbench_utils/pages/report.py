@@ -11,14 +11,49 @@ import pandas as pd
 from profbench_utils.api import score
 from profbench_utils.display import findings, plot, tables, text
 from profbench_utils.display.bias_map import ACROSS
+from profbench_utils.display.differences import largest, listed
 from profbench_utils.display.exhibit import Exhibit, origin
 from profbench_utils.errors import Missing, some
 from profbench_utils.notebook.folder import provenance
 from profbench_utils.pages import layout
+from profbench_utils.stats.agreement import usage
+from profbench_utils.stats.contrasts import of_generators
 from profbench_utils.stats.generators import report_usage
 from profbench_utils.stats.results import Scores
 
 Maker = Callable[[Scores], Exhibit]
+
+
+def losses(scores: Scores) -> Exhibit:
+    """Where each generator loses to the first."""
+    scores.require_verdicts()
+    board, rows = scores.leaderboard(), {}
+    best, reports = board.index[0], scores.study.reports
+    for name in (name for name in board.index[1:] if scores.comparisons.of(name, best)):
+        found = of_generators(scores, name, best)
+        if found["doubt"] == "few tasks":
+            found[["low", "high"]] = np.nan
+        elif found["doubt"]:
+            continue
+        rows[name] = found[["difference", "low", "high", "worst", "best"]].to_dict()
+        rows[name] |= {by: listed(largest(found, by, 2, losses=True)) for by in ["domain", "criterion_type"]}
+        by_task = {part["name"]: part["points"] for part in found["parts"] if part["by"] == "task"}
+        for status, own in reports[reports["generator"] == name].groupby("status")["task_id"]:
+            if status != "ok" and by_task:
+                rows[name] |= {status: len(own), f"{status}_points": sum(by_task.get(task, 0) for task in set(own))}
+    if not rows or board["rank"].iloc[0] != 1:
+        raise Missing("No generator is shown to lose to another; `profbench evaluate STUDY --model M` adds one.")
+    data = pd.DataFrame.from_dict(rows, "index").rename_axis("generator").reset_index()
+    data = data.astype({status: "Int64" for status in tables.TROUBLES if status in data})
+    headings = {"generator": "Generator", "difference": "Gap", "domain": "Domains", "criterion_type": "Criterion types"}
+    for status, heading in tables.TROUBLES.items():
+        headings |= {status: heading, f"{status}_points": f"{heading}: points"}
+    caption = "In points, on the tasks that both answered, with the largest losses. Each interval stands alone."
+    if data.columns.isin(tables.TROUBLES).any():
+        caption += " Beside each count of reports is the part of the gap on their tasks, which may be harder too."
+    return Exhibit(
+        "losses", f"Where each generator loses to {best}", origin(scores), caption, data, text.readable(data, headings)
+    )
 
 
 def coverage(scores: Scores) -> Exhibit:
@@ -35,25 +70,20 @@ def coverage(scores: Scores) -> Exhibit:
     return Exhibit("coverage", "Coverage", origin(scores), caption, data.reset_index(), table)
 
 
+def _chosen_judge_against_labels(scores: Scores) -> Exhibit:
+    """Every judge with every generator would run to dozens of sheets, and the bias map has the others."""
+    exhibit, trust = tables.judge_against_labels(scores), scores.trust["trust"]
+    assert exhibit.table is not None
+    return replace(exhibit, table=exhibit.table[exhibit.table["Judge"].isin(trust.index[trust == trust.min()][:3])])
+
+
 def costs(scores: Scores) -> Exhibit:
     scores.require_verdicts()
-    spent = scores.records[scores.records["metric"].isin(["cost_usd", "billed_usd"])]
-    judges = spent.pivot(index="judge", columns="metric", values="value")
-    data = pd.concat(
-        {"judge": judges, "generator": report_usage(scores.study.reports)[list(judges)]}, names=["role", "name"]
-    )
-    if data.isna().all(axis=None):
-        raise Missing("No cost was recorded for any judge or generator.")
-    table = data[["cost_usd", "billed_usd"]].map(text.dollars).replace(text.BLANK, "unknown")
-    table = table.set_axis(["At list price", "Billed"], axis=1).rename_axis(["Role", "Name"]).swaplevel().reset_index()
-    return Exhibit("costs", "Cost", origin(scores), "List price has no cache discount.", data.reset_index(), table)
-
-
-def _grader_against_labels(scores: Scores) -> Exhibit:
-    """Every judge with every generator would run to dozens of sheets, and the bias map has the others."""
-    exhibit = tables.judge_against_labels(scores)
-    assert exhibit.table is not None
-    return replace(exhibit, table=exhibit.table[exhibit.table["Judge"] == scores.grader])
+    parts = {"judge": usage(scores.table), "generator": report_usage(scores.study.reports)}
+    data = pd.concat(parts, names=["role", "name"])[["cost_usd", "billed_usd"]].dropna(how="all").reset_index()
+    table = text.readable(data, {"name": "Name", "role": "Role", "cost_usd": "At list price", "billed_usd": "Billed"})
+    caption = "List price has no cache discount. Whatever has no recorded cost is left out."
+    return Exhibit("costs", "Cost", origin(scores), caption, data, table)
 
 
 def inputs(scores: Scores) -> Exhibit:
@@ -63,25 +93,33 @@ def inputs(scores: Scores) -> Exhibit:
     return Exhibit("inputs", "Inputs", origin(scores), f"Seed {scores.seed}; {versions}.", table, table)
 
 
-def _numbered_table(make: Callable[..., Exhibit], scores: Scores) -> Exhibit:
-    """Its number is the paper's, and would mean nothing on the page of another study."""
-    exhibit = make(scores, brief=True)
-    number, _, title = exhibit.title.partition(". ")
-    return replace(
-        exhibit, title=f"{title}: {number} of the paper" if scores.study.published else f"{title} in numbers"
-    )
+def _beyond_the_answer(say: Maker, scores: Scores) -> Exhibit:
+    exhibit, answer = say(scores), findings.in_short(scores).sentences
+    return replace(exhibit, sentences=[sentence for sentence in exhibit.sentences if sentence not in answer])
 
 
-def _generators_table(scores: Scores) -> Exhibit:
-    exhibit = _numbered_table(tables.generators, scores)
-    if scores.study.published and not scores.generators["main"].all():
-        exhibit.caption += " The answer and the figures leave out the rows that repeat GPT-5 at other settings."
-    return exhibit
+def _judge_tables(scores: Scores) -> list[Maker]:
+    """The full table would not fit a sheet, so its agreement and its bias each get one."""
+
+    def part(title: str, headings: dict[str, str], caption: str, scores: Scores) -> Exhibit:
+        data = scores.checked_judges().rename_axis("judge").reset_index()
+        return Exhibit(
+            "judges", title, origin(scores), caption, data, text.readable(data, {"judge": "Judge"} | headings)
+        )
+
+    if scores.study.published:
+        return [partial(tables.judges, brief=True)]
+    bias = {"leniency": "Leniency", "bias_index": "Bias-Index", "bias_floor": "Noise floor", "overall": "Overall"}
+    caption = "In brackets, 95 % intervals over tasks."
+    return [
+        partial(part, "Agreement with the labels", {"macro_f1": "Macro-F1"} | tables.RATES, caption),
+        partial(part, "Bias", bias | {"favouritism_p": "Favouritism p"}, caption),
+    ]
 
 
 def _bias_maps(scores: Scores) -> list[Maker]:
     """As many as it takes for each to be legible on one sheet."""
-    names = sorted(scores.records.loc[scores.records["metric"] == "bias", "generator"].unique())
+    names = sorted(scores.biases["generator"].unique()) if len(scores.judges) else []
     count = math.ceil(len(names) / ACROSS)
     return [partial(plot.bias_map, generators=list(part)) for part in np.array_split(names, count)] if names else []
 
@@ -90,37 +128,35 @@ def _filters(scores: Scores) -> list[str]:
     """A sentence for each kind of name that the study has more of than the page."""
     study, sentences = scores.study, []
     if study.published:
-        shown, whole = ([own.judges.index, own.generators.index] for own in (scores, score(study)))
+        shown, in_study = ([own.judges.index, own.generators.index] for own in (scores, score(study)))
     else:
         shown = [scores.table["judge"].unique(), scores.pairs["generator"].unique()]
-        whole = [study.verdicts["judge"].unique(), study.reports["generator"].unique()]
-    for role, kept, known in zip(["judges", "generators"], shown, whole, strict=True):
+        in_study = [study.verdicts["judge"].unique(), study.reports["generator"].unique()]
+    for role, kept, known in zip(["judges", "generators"], shown, in_study, strict=True):
         if left_out := sorted(set(known) - set(kept)):
             sentences.append(f"It leaves out {len(left_out)} of {len(known)} {role}: {some(left_out, 8)}.")
     return sentences
 
 
 def _sections(scores: Scores) -> dict[str, list[Maker]]:
-    # The judges are the answer where there is no contest between generators.
     is_contest = len(scores.generators) > 1 and not scores.study.published
     return {
-        layout.ANSWER: [findings.in_short, findings.generators]
-        if is_contest
-        else [findings.judges, findings.generators],
-        layout.WHY: [] if scores.study.published else [findings.why],
+        layout.ANSWER: [findings.in_short],
+        layout.LOSSES: [losses] if is_contest else [],
         "The generators": [
+            partial(_beyond_the_answer, findings.generators),
             plot.generator_leaderboard,
-            _generators_table,
+            partial(tables.generators, brief=True),
             plot.generator_cost,
         ],
         "The judges": [
-            *([findings.judges] if is_contest else []),
+            partial(_beyond_the_answer, findings.judges),
             plot.judge_leaderboard,
-            partial(_numbered_table, tables.judges),
+            *_judge_tables(scores),
             *_bias_maps(scores),
             plot.judge_cost,
         ],
-        "Details": [_grader_against_labels, costs, coverage, lambda _: tables.protocol(scores.study), inputs],
+        "Details": [_chosen_judge_against_labels, costs, coverage, lambda _: tables.protocol(scores.study), inputs],
     }
 
 

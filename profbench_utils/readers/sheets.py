@@ -215,7 +215,8 @@ def _below_header(source: str, rows: Iterator[Row], headings: Headings, is_text:
                         f"{source}, row {number}, column {width + 1}: a cell with no heading. Is a comma unquoted?"
                     )
                 row = [*row, *[""] * width][:width]
-            if _has_text(row) and row != header:  # joined files repeat their headings
+            has_text = (is_text and row[0].strip()) or _has_text(row)
+            if has_text and row != header:  # joined files repeat their headings
                 numbers.append(number)
                 yield row
 

@@ -1,1 +1,4 @@
-"""Statistics over the tidy verdict table. Pure functions; scores and biases are in percentage points."""
+"""One flow, which `results` runs: verdict table → sums by task → estimates → comparisons → boards.
+
+Scores and biases are in percentage points.
+"""

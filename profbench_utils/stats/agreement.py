@@ -1,31 +1,26 @@
 """How well judges agree with the labels."""
 
+from math import nan
+
 import numpy as np
 import pandas as pd
 
-from profbench_utils.stats.intervals import (
-    MAX_UNSCORED,
-    TASK,
-    Estimate,
-    add_up,
-    bounds_by,
-    by_domain,
-    by_type,
-    jackknives,
-    sum_by,
-    withhold,
-)
-from profbench_utils.stats.scores import GRADED
-from profbench_utils.study.schema import ALL
+from profbench_utils.stats.intervals import ALPHA, MAX_UNSCORED, Estimate, Gap, Statistic, add_up, jackknives, withhold
+from profbench_utils.stats.sums import GRADED, REPORT, TASK, by_domain, by_type, numbered, sum_by
 
 CONFUSION = ["true_yes", "false_yes", "false_no", "true_no"]
 COUNTED = [*CONFUSION, "squares"]
-GAPS = ["open_yes", "open_no", "open_both"]  # unscored, by its label; both where the label is lost too
-_TALLIED = [*COUNTED, *GAPS, "pairs"]
+UNSCORED = ["unscored_yes", "unscored_no", "unscored_lost"]  # by the label, which may be lost with its row
+_TALLIED = [*COUNTED, *UNSCORED, "pairs", "unknown_judge", "unknown_generator"]
 
 
-def tallies(table: pd.DataFrame, keys: list[str]) -> pd.DataFrame:
-    """The labelled `pairs` by `keys`: the weight in each cell of CONFUSION and GAPS, and the sum of its `squares`."""
+def label_counts(table: pd.DataFrame) -> pd.DataFrame:
+    """The labelled `pairs` by judge, report and criterion type, which is all that agreement and bias read.
+
+    CONFUSION and UNSCORED hold the labels' weights, and `squares` their squares. `unknown_judge` and
+    `unknown_generator` mark those that have too many of their pairs in cells with no label.
+    """
+    keys = [*REPORT, "criterion_type"]
     rows = table.loc[table["labelled"], [*keys, "verdict", "human", "label_weight"]]
     # Each cell is a verdict and a label, with −1 for none.
     verdict, human = (rows[name].to_numpy(np.int8, na_value=-1) for name in ["verdict", "human"])
@@ -33,29 +28,23 @@ def tallies(table: pd.DataFrame, keys: list[str]) -> pd.DataFrame:
     weight = rows["label_weight"].to_numpy()
     cells = {
         name: weight * ((verdict == said) & (human == label))
-        for name, (said, label) in zip([*CONFUSION, *GAPS], places, strict=True)
+        for name, (said, label) in zip([*CONFUSION, *UNSCORED], places, strict=True)
     }
-    return sum_by(rows, keys, **cells, squares=weight**2 * (verdict >= 0), pairs=np.ones(len(rows)))
+    counts = sum_by(rows, keys, **cells, squares=weight**2 * (verdict >= 0), pairs=np.ones(len(rows)))
+    return counts.assign(**{f"unknown_{role}": counts[role].isin(_unknown(table, role)) for role in GRADED})
 
 
-def label_counts(table: pd.DataFrame) -> pd.DataFrame:
-    """`tallies` by judge, report and criterion type, which is all that agreement and bias are computed from."""
-    counts = tallies(table, ["judge", "generator", *TASK, "sample", "criterion_type"])
-    return counts.assign(**{f"unknown_{role}": counts[role].isin(unknown(table, role)) for role in GRADED})
-
-
-def summed(counts: pd.DataFrame, keys: list[str]) -> pd.DataFrame:
-    """`label_counts` by fewer keys."""
-    return sum_by(counts, keys, **counts[_TALLIED])
-
-
-def unknown(table: pd.DataFrame, role: str) -> set[str]:
-    """The judges, or the generators, that have too many of their pairs in strata with no label."""
+def _unknown(table: pd.DataFrame, role: str) -> set[str]:
     column = "unseen" if role == "judge" else "unchecked"
     if not table[column].any():
         return set()
     sums = sum_by(table, [role], without=table[column], checked=table["labelled"] * table["label_weight"])
     return set(sums[role][sums["without"] > MAX_UNSCORED * (sums["without"] + sums["checked"])])
+
+
+def summed(counts: pd.DataFrame, keys: list[str]) -> pd.DataFrame:
+    """`label_counts` by fewer keys."""
+    return sum_by(counts, keys, **{name: counts[name] for name in _TALLIED})
 
 
 @np.errstate(divide="ignore", invalid="ignore")
@@ -66,11 +55,76 @@ def macro_f1_of(counts: np.ndarray) -> np.ndarray:
     return 100 * np.where(used, 2 * right / (2 * right + wrong), 0).sum(-1) / used.sum(-1)
 
 
-def f1_step(totals: np.ndarray) -> np.ndarray:
-    """How far one more pair can move Macro-F1, given the totals of COUNTED."""
+def _kappa(counts: np.ndarray) -> np.ndarray:
+    true_yes, false_yes, false_no, true_no = np.moveaxis(counts[..., :4], -1, 0)
+    differing_by_luck = (true_yes + false_yes) * (false_yes + true_no) + (true_yes + false_no) * (false_no + true_no)
+    return 2 * (true_yes * true_no - false_yes * false_no) / differing_by_luck
+
+
+def _rate(counted: list[int], among: list[int]) -> Statistic:
+    return np.errstate(invalid="ignore")(lambda counts: 100 * (counts[..., :4] @ counted) / (counts[..., :4] @ among))
+
+
+def _balanced_accuracy(counts: np.ndarray) -> np.ndarray:
+    return 100 - (METRICS["false_yes_rate"][0](counts) + METRICS["false_no_rate"][0](counts)) / 2
+
+
+# Each is a function of CONFUSION, with the least and the most that it can be.
+METRICS: dict[str, tuple[Statistic, float, float]] = {
+    "macro_f1": (macro_f1_of, 0, 100),
+    "accuracy": (_rate([1, 0, 0, 1], among=[1, 1, 1, 1]), 0, 100),
+    "balanced_accuracy": (_balanced_accuracy, 0, 100),
+    "kappa": (_kappa, -1, 1),
+    "false_yes_rate": (_rate([0, 1, 0, 0], among=[0, 1, 0, 1]), 0, 100),
+    "false_no_rate": (_rate([0, 0, 1, 0], among=[1, 0, 1, 0]), 0, 100),
+    "leniency": (_rate([0, 1, -1, 0], among=[1, 1, 1, 1]), -100, 100),  # toward one generator, that is its bias
+}
+
+
+@np.errstate(divide="ignore", invalid="ignore")
+def step_of(statistic: Statistic, totals: np.ndarray) -> np.ndarray:
+    """How far one more pair can move a statistic, given the totals of COUNTED."""
     counts = totals[..., None, :4]
     one_more = counts + np.eye(4) * totals[..., None, 4:] / counts.sum(-1, keepdims=True)
-    return np.abs(macro_f1_of(one_more) - macro_f1_of(counts)).max(-1)
+    return np.fmax.reduce(np.abs(statistic(one_more) - statistic(counts)), axis=-1)
+
+
+def measure(
+    counts: pd.DataFrame, metric: str, keys: list[str], level: float = ALPHA, withheld: bool = True
+) -> pd.DataFrame:
+    """One of METRICS by the keys: its `value`, `low` and `high`; and for Macro-F1 its `worst` and `best`."""
+    statistic, floor, ceiling = METRICS[metric]
+    tasks = summed(counts, [*keys, *TASK])
+    totals = summed(tasks, keys).astype(dict.fromkeys(keys, "str")).set_index(keys)
+    sums, bounds = tasks[COUNTED].to_numpy(), np.full((len(totals), 3), nan)
+    if (scored := sums.any(axis=1)).any():
+        group, places = pd.factorize(numbered(tasks, keys)[scored])
+        step = step_of(statistic, totals[COUNTED].to_numpy()[places])
+        found = jackknives(statistic, sums[scored], tasks["stratum"].array[scored], group, sums[scored, -1], step)
+        bounds[places] = [own.within(floor, ceiling, level) for own in found]
+    estimates = pd.DataFrame(bounds, totals.index, ["value", "low", "high"])
+    if metric == "macro_f1":
+        estimates[["worst", "best"]] = [_range(own[:4], *own[4:]) for own in totals[CONFUSION + UNSCORED].to_numpy()]
+    unknown = totals["unknown_judge" if metric != "leniency" or len(keys) == 1 else "unknown_generator"] > 0
+    return withhold(estimates, unscored_share(totals) * withheld).mask(unknown, axis=0)
+
+
+def unscored_share(totals: pd.DataFrame) -> pd.Series:
+    return totals[UNSCORED].sum(axis=1) / totals[CONFUSION + UNSCORED].sum(axis=1)
+
+
+def _range(counts: np.ndarray, yes: float, no: float, lost: float) -> tuple[float, float]:
+    """Macro-F1 if every unscored verdict is wrong, and if every one is right, over the ways lost labels could fall."""
+    all_yes = yes + np.arange(lost + 1)[:, None]
+    all_no = yes + no + lost - all_yes
+    all_wrong = counts + all_yes * [0, 0, 1, 0] + all_no * [0, 1, 0, 0]
+    all_right = counts + all_yes * [1, 0, 0, 0] + all_no * [0, 0, 0, 1]
+    return macro_f1_of(all_wrong).min(), macro_f1_of(all_right).max()
+
+
+def macro_f1_by_slice(counts: pd.DataFrame) -> pd.DataFrame:
+    rows = pd.concat([by_domain(summed(counts, ["judge", *TASK])), by_type(counts)], ignore_index=True)
+    return measure(rows.astype({"slice": "category"}), "macro_f1", ["judge", "slice"]).reset_index()
 
 
 @np.errstate(divide="ignore", invalid="ignore")
@@ -81,60 +135,39 @@ def f1_differences(first: np.ndarray, second: np.ndarray, strata: np.ndarray, gr
         return macro_f1_of(totals) @ [1, -1]
 
     sums = np.stack([first, second], axis=1)  # tasks × judges × COUNTED
-    totals = add_up(sums, group)[group]
-    parts = (difference(totals) - difference(totals - sums + sums[:, ::-1])) / 2  # with one task's sides swapped
-    found = jackknives(difference, sums, strata, lambda totals: f1_step(totals).max(-1), group)
+    totals = add_up(sums, group)
+    # With one task's sides swapped.
+    parts = (difference(totals)[group] - difference(totals[group] - sums + sums[:, ::-1])) / 2
+    found = jackknives(difference, sums, strata, group, sums[..., -1].max(1), step_of(macro_f1_of, totals).max(-1))
     return [gap.tested(parts[group == number]) for number, gap in enumerate(found)]
 
 
-def paired_f1(pairs: pd.DataFrame, first: pd.Series, second: pd.Series) -> Estimate:
-    """The same for two columns of verdicts, on the labelled pairs that both scored."""
-    both = pairs[first.notna() & second.notna() & pairs["human"].notna()]
-    one, other = (tallies(both.assign(verdict=verdict[both.index]), TASK) for verdict in (first, second))
-    if one.empty:
-        return Estimate(np.nan, p=1)
-    sides = one[COUNTED].to_numpy(), other[COUNTED].to_numpy()
-    return f1_differences(*sides, one["stratum"].to_numpy(), np.zeros(len(one), int))[0]
+def leads(counts: pd.DataFrame, first: str) -> dict[str, Gap]:
+    """A judge's Macro-F1 minus every other's, each on the labelled reports that the two share."""
+    rows = summed(counts, [*GRADED, *TASK])
+    place, own = numbered(rows, ["generator", "task_id"]), np.flatnonzero(rows["judge"] == first)
+    twin = pd.Index(place[own]).get_indexer(place)
+    counted, yes, no = (rows[columns].to_numpy() for columns in [COUNTED, ["unscored_yes"], ["unscored_no"]])
+    worst = counted + yes * [0, 0, 1, 0, 0] + no * [0, 1, 0, 0, 0]
+    best = counted + yes * [1, 0, 0, 0, 0] + no * [0, 0, 0, 1, 0]
+    other, one = np.flatnonzero(twin >= 0), own[twin[twin >= 0]]
+    task = numbered(rows.iloc[other], ["judge", "task_id"])
+    tasks = rows.iloc[other[np.unique(task, return_index=True)[1]]]
+    group, judges = pd.factorize(tasks["judge"])
+
+    def between(ours: np.ndarray, theirs: np.ndarray) -> list[Estimate]:
+        return f1_differences(add_up(ours[one], task), add_up(theirs[other], task), tasks["stratum"].array, group)
+
+    values = between(counted, counted)
+    cases = (between(worst, best), between(best, worst)) if (yes + no).any() else (values, values)
+    return {judge: Gap(own.value, *ends) for judge, own, *ends in zip(judges, values, *cases, strict=True)}
 
 
-def verdicts_by_pair(table: pd.DataFrame, column: str = "verdict") -> tuple[pd.DataFrame, pd.DataFrame]:
-    """The labelled pairs, and a column of theirs for each judge."""
-    rows = table[table["human"].notna()]
-    wide = rows.astype({"judge": "str"}).pivot(index="pair", columns="judge", values=column)
-    return rows.drop_duplicates("pair").set_index("pair").loc[wide.index], wide
-
-
-def _range(counts: np.ndarray, open_yes: float, open_no: float, open_both: float) -> tuple[float, float]:
-    """Macro-F1 if every unscored verdict is wrong, and if every one is right, over the ways lost labels could fall."""
-    yes = open_yes + np.arange(open_both + 1)[:, None]
-    no = open_yes + open_no + open_both - yes
-    all_wrong = counts + yes * [0, 0, 1, 0] + no * [0, 1, 0, 0]
-    all_right = counts + yes * [1, 0, 0, 0] + no * [0, 0, 0, 1]
-    return macro_f1_of(all_wrong).min(), macro_f1_of(all_right).max()
-
-
-def macro_f1(counts: pd.DataFrame, slices: bool = True) -> pd.DataFrame:
-    """Each judge's Macro-F1 by slice, with its interval and its range over the unscored pairs."""
-    keys = ["judge", *TASK]
-    sums = summed(counts, keys).assign(slice=ALL)
-    if slices:
-        typed = by_type(counts[[*keys, "criterion_type", *_TALLIED]], keys)
-        sums = pd.concat([by_domain(sums), typed], ignore_index=True)
-    totals = sums.groupby(["judge", "slice"])[[*CONFUSION, *GAPS]].sum()
-    estimates = bounds_by(sums, ["judge", "slice"], COUNTED, macro_f1_of, f1_step).reindex(totals.index)
-    estimates = estimates.assign(worst=estimates["value"], best=estimates["value"])
-    if (has_gaps := totals[GAPS].any(axis=1)).any():
-        estimates.loc[has_gaps, ["worst", "best"]] = [_range(own[:4], *own[4:]) for own in totals[has_gaps].to_numpy()]
-    estimates = withhold(estimates, totals[GAPS].sum(axis=1) / totals.sum(axis=1))
-    estimates.loc[estimates.index.isin(counts["judge"][counts["unknown_judge"]], level="judge")] = np.nan
-    return estimates.reset_index()
-
-
-def usage(table: pd.DataFrame) -> pd.DataFrame:
-    """Each judge's total cost and mean tokens a call. One verdict of unknown cost makes the total unknown."""
-    judge = table["judge"]
-    paid = table["verdict"].notna() | table["reply"].notna()
-    costs = table[["cost_usd", "billed_usd"]]
-    unknown = (costs.isna() & paid.to_numpy()[:, None]).groupby(judge).any()
-    totals = costs.groupby(judge).sum(min_count=1).mask(unknown)
-    return totals.join(table[["tokens_in", "tokens_out", "tokens_reasoning"]].groupby(judge).mean()).rename(str)
+def usage(table: pd.DataFrame, role: str = "judge") -> pd.DataFrame:
+    """The total cost of the verdicts, and their mean tokens. One verdict of unknown cost makes the total unknown."""
+    costs, tokens = table[["cost_usd", "billed_usd"]], table[["tokens_in", "tokens_out", "tokens_reasoning"]]
+    is_paid = ~table["unscored"].to_numpy()
+    is_paid[~is_paid] = table["reply"][~is_paid].notna()
+    unknown = (costs.isna() & is_paid[:, None]).groupby(table[role]).any()
+    totals = costs.groupby(table[role]).sum(min_count=1).mask(unknown)
+    return totals.join(tokens.groupby(table[role]).mean()).rename(str)

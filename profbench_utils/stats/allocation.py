@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from profbench_utils.errors import InputError, Missing, log, some
-from profbench_utils.stats.scores import domain_weights
+from profbench_utils.stats.intervals import task_weights
 from profbench_utils.stats.solvers import MAX_SAMPLES, objective, solve
 
 Method = Callable[[pd.DataFrame], np.ndarray]  # the pilots' scores → a variance per task
@@ -76,8 +76,8 @@ class Design:
     @classmethod
     def of(cls, rows: pd.DataFrame) -> "Design":
         tasks = rows.drop_duplicates("task_id").sort_values("task_id")
-        weights = domain_weights(tasks.assign(stratum=tasks.get("stratum", tasks["domain"]))).to_numpy()
-        return cls(pd.Index(tasks["task_id"]), (weights / weights.sum()) ** 2, tasks["cost"].to_numpy())
+        weights = task_weights(tasks.get("stratum", tasks["domain"]))
+        return cls(pd.Index(tasks["task_id"]), weights**2, tasks["cost"].to_numpy())
 
     def sd(self, variances: np.ndarray, samples: np.ndarray) -> float:
         return objective(self.weights * variances, samples) ** 0.5

@@ -1,13 +1,12 @@
-"""The rules of every leaderboard: who has which place, and who is behind the best beyond chance."""
+"""The rules of every leaderboard. Names play no part in them."""
 
 from collections.abc import Callable
 
 import numpy as np
 import pandas as pd
 
-from profbench_utils.stats.intervals import ALPHA, FEWEST_TASKS, Estimate
-
-Difference = Callable[[str, str], Estimate]
+from profbench_utils.stats.intervals import ALPHA
+from profbench_utils.stats.solvers import undominated
 
 
 def level(rows: int) -> float:
@@ -15,52 +14,49 @@ def level(rows: int) -> float:
     return ALPHA / max(1, rows * (rows - 1) // 2)
 
 
-def is_beyond_chance(gap: Estimate, rows: int) -> bool:
-    """For a gap between two of so many rows. Signs alone are too coarse to allow for many; the interval does."""
-    return gap.p < ALPHA and abs(gap.value) > gap.margin(level(rows))
+def reachable(links: np.ndarray) -> np.ndarray:
+    """Whether a path leads from each row to each other."""
+    paths = links | np.eye(len(links), dtype=bool)
+    for via in range(len(paths)):
+        paths |= paths[:, [via]] & paths[via]
+    return paths
 
 
-def standings(values: pd.Series, cases: pd.DataFrame, difference: Difference, room: float = 0) -> pd.DataFrame:
-    """`rank` and `tied` for each row, and the first row's `lead` over it as an Estimate.
+def ranks(rows: pd.DataFrame, beats: np.ndarray | None = None) -> pd.Series:
+    """By `value`, but no row is placed above one that `beats` it, and a ring of such rows shares a place.
 
-    A withheld value keeps its place if its `worst` and `best` cases agree on it. `tied` is False where the first row
-    is ahead beyond chance and by more than `room`, and missing where they share too few tasks to say.
-    `difference` must count every unscored pair against the first.
+    A withheld value keeps its place if its `worst` and `best` cases agree on it.
     """
-    least, most = (values.fillna(cases[case]).round(9).to_numpy() for case in ["worst", "best"])
-    surely_above = (least > most[:, None]).sum(1)
-    maybe_above = ((most > least[:, None]) & ~np.eye(len(values), dtype=bool)).sum(1)
-    is_placed = values.notna() | ((surely_above == maybe_above) & ~np.isnan(least) & (len(values) > 1))
-    rank = pd.Series(1.0 + surely_above, values.index).where(is_placed)
-    leads: dict[str, Estimate] = {}
-    tied = {}
-    if rank.notna().any() and rank.min() == 1:
-        first = rank.idxmin()
-        for name in values.index[~np.isnan(least)]:
-            leads[name] = lead = difference(first, name)
-            if name == first or lead.tasks >= FEWEST_TASKS:
-                tied[name] = not (rank[name] != 1 and lead.value > room and is_beyond_chance(lead, len(values)))
-    found = pd.DataFrame({"rank": rank, "tied": pd.Series(tied, dtype="boolean")}, values.index)
-    return found.assign(lead=[leads.get(name) for name in values.index])
+    least, most = (rows["value"].fillna(rows[case]).round(9).to_numpy() for case in ["worst", "best"])
+    surely_above = least[:, None] > most
+    paths = reachable(np.zeros_like(surely_above) if beats is None else beats)
+    rank, waiting = np.full(len(rows), np.nan), ~np.isnan(least)
+    while waiting.any():
+        free = waiting & ~(paths & ~paths.T)[waiting].any(0)
+        placed = waiting & (paths & paths.T)[free & ~surely_above[free].any(0)].any(0)
+        rank[placed], waiting = 1 + (~np.isnan(rank)).sum(), waiting & ~placed
+    could_pass = ((most[:, None] >= least) & (least[:, None] <= most) & ~paths & ~paths.T).any(1)
+    has_place = rows["value"].notna().to_numpy() | (~could_pass & ~np.isnan(least) & (len(rows) > 1))
+    above = (rank[:, None] < rank) & (has_place[:, None] | surely_above)
+    return pd.Series(1.0 + above.sum(0), rows.index).where(has_place)
 
 
-def comparable(answered: dict[str, set[str]]) -> list[str]:
-    """The generators to rank together, given each one's tasks: those that allow the most comparisons of a task."""
+def tied(rank: pd.Series, is_ahead: Callable[[str, str], bool | None]) -> pd.Series:
+    """False where a first row is significantly ahead, and missing where none of them can be tested against it."""
+    firsts, found = rank.index[rank == 1], {}
+    for name in rank.index:
+        tests = [False] if name in firsts else [is_ahead(first, name) for first in firsts]
+        found[name] = None if set(tests) <= {None} else not any(tests)
+    return pd.Series(found, rank.index, "boolean")
 
-    def shared(names: list[str]) -> int:
-        return len(set.intersection(*(answered[name] for name in names)))
 
-    def comparisons(names: list[str]) -> int:
-        is_a_scrap = shared(names) < min(FEWEST_TASKS, max(len(answered[name]) for name in names))
-        return 0 if is_a_scrap else (len(names) - 1) * shared(names)
+def content_keys(values: pd.DataFrame, *groups: np.ndarray) -> list[np.ndarray]:
+    """For each row, a hash of all the values in its group: an order for random draws that no renaming changes."""
+    hashes = pd.util.hash_pandas_object(values.round(6), index=False)
+    return [hashes.groupby(group).transform("sum").to_numpy() for group in groups]
 
-    groups = [list(answered)]
-    while True:
-        names = groups[-1]
-        if len(names) == 1 or shared(names) == max(len(answered[name]) for name in names):
-            break
-        # Leave out the one that holds the others back most.
-        fewest_first = sorted(names, key=lambda name: len(answered[name]))
-        groups.append(max(([other for other in names if other != name] for name in fewest_first), key=shared))
-    best = max(groups, key=comparisons)
-    return best if comparisons(best) else groups[-1]
+
+def pareto_frontier(cost: pd.Series, quality: pd.Series) -> pd.Index:
+    """The entries that nothing beats on both counts, cheapest first."""
+    points = pd.DataFrame({"cost": cost, "quality": quality.round(9)}, dtype=float).dropna()
+    return points.index[undominated(points["cost"].to_numpy(), -points["quality"].to_numpy())]

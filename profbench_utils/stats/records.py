@@ -1,16 +1,22 @@
-"""Every metric of a verdict table, as one tidy frame."""
+"""Every number of a study as one tidy frame. It is an export: nothing here is read back."""
+
+from typing import TYPE_CHECKING
 
 import pandas as pd
 
-from profbench_utils.stats.agreement import macro_f1, usage
-from profbench_utils.stats.bias import bias, bias_index, bias_test, favouritism
-from profbench_utils.stats.evidence import label_scores
-from profbench_utils.stats.intervals import sum_by
-from profbench_utils.stats.scores import GRADED, generator_scores
-from profbench_utils.study.schema import ALL, Study
+from profbench_utils.stats.agreement import METRICS, usage
+from profbench_utils.stats.estimates import label_count, score
+from profbench_utils.stats.judges import Trust
+from profbench_utils.stats.scores import SLICE
+from profbench_utils.stats.sums import GRADED, sum_by, unscored_points
+from profbench_utils.study.schema import ALL
 
-KEYS = ["judge", "generator", "slice", "metric"]
+if TYPE_CHECKING:
+    from profbench_utils.stats.results import Scores
+
+KEYS = [*SLICE, "metric"]
 NUMBERS = ["value", "low", "high", "worst", "best"]
+_OF_JUDGES = ["bias_index", "overall", *list(METRICS)[1:], "bias_p", "bias_floor", "favouritism_p"]
 
 
 def as_records(parts: list[pd.DataFrame]) -> pd.DataFrame:
@@ -20,30 +26,43 @@ def as_records(parts: list[pd.DataFrame]) -> pd.DataFrame:
     return records.sort_values(GRADED, kind="stable", na_position="first", ignore_index=True)
 
 
-def score_records(table: pd.DataFrame, counts: pd.DataFrame, study: Study, seed: int = 0) -> pd.DataFrame:
-    """A row per judge, generator, slice and metric. `counts` are the table's `label_counts`."""
-    if table.empty:
-        return as_records([])
-    sizes = sum_by(table, ["judge"], scored=~table["unscored"], unscored=table["unscored"]).set_index("judge")
-    of_judges = [sizes, usage(table.assign(verdict=table["verdict"].mask(table["unscored"])))]
-    parts, favours = [], pd.Series(dtype=float)
-    if table["human"].notna().any():
-        index = bias_index(counts)
-        parts += [macro_f1(counts).assign(metric="macro_f1"), index, bias(counts).assign(metric="bias")]
-        parts.append(label_scores(table[table["whole"]]))
-        shown = index.dropna(subset="value")["judge"].unique()
-        tested = counts[counts["judge"].isin(shown)]
-        of_judges.append(bias_test(tested, seed).reindex(index["judge"].unique()))
-        favours = favouritism(tested)
-    of_judges.append(favours.reindex(sizes.index).to_frame("favouritism_p"))
-    parts += [frame.rename_axis("judge").reset_index().melt("judge", var_name="metric") for frame in of_judges]
-    if table["whole"].any():
-        scores = generator_scores(table[table["whole"]], study)
-        parts.append(scores.assign(metric="score"))
-        parts.append(scores.drop(columns="value").melt([*GRADED, "slice"], ["score_sd", "rerun_error"], "metric"))
+def of_board(board: pd.DataFrame, role: str, metrics: list[str]) -> list[pd.DataFrame]:
+    """Each of these columns with its `_low` and `_high`."""
+    columns = (board.reindex(columns=[name, f"{name}_low", f"{name}_high"]) for name in metrics)
+    return [own.set_axis(NUMBERS[:3], axis=1).assign(metric=own.columns[0], **{role: own.index}) for own in columns]
+
+
+def label_scores(scores: "Scores") -> pd.DataFrame:
+    """Under each judge: `human_score` where a generator's every pair is labelled, `corrected_score` where some are."""
+    sums, rows = scores.comparisons.sums, []
+    alone = {name: {None: tasks} for name, tasks in sums.labels.items() if not unscored_points(tasks)}
+    for generator, by_judge in (alone | sums.judged).items():
+        for judge, tasks in by_judge.items():
+            if label_count(tasks):
+                metric = "corrected_score" if judge and tasks["unlabelled"].any() else "human_score"
+                rows.append((judge, generator, metric, *score(tasks, corrected=True).within()))
+    return pd.DataFrame(rows, columns=[*GRADED, "metric", *NUMBERS[:3]])
+
+
+def export(scores: "Scores") -> pd.DataFrame:
+    table, board, parts = scores.table, scores.generators, []
+    if len(scores.judges):
+        parts += [scores.judge_slices.assign(metric="macro_f1"), scores.biases.assign(metric="bias")]
+    parts.append(label_scores(scores))
+    if len(table):
+        parts += of_board(scores.judges, "judge", _OF_JUDGES)
+        judges = sum_by(table, ["judge"], scored=~table["unscored"], unscored=table["unscored"])
+        judges = judges.astype({"judge": "str"}).set_index("judge").join(usage(table))
+        judges["recommended"] = (scores.trust["trust"] == Trust.RECOMMENDED).astype(float)
+        parts += of_board(judges, "judge", [*judges, *([] if len(scores.judges) else ["favouritism_p"])])
+    if len(scores.graded):
+        slices = scores.by_each_judge
+        parts.append(slices.assign(metric="score"))
+        parts.append(slices.drop(columns="value").melt(SLICE, ["score_sd", "rerun_error"], "metric"))
+    if len(board):
+        parts.append(board[["judge", "rank"]].rename(columns={"rank": "value"}).reset_index().assign(metric="rank"))
+        ranked = board[["judge", "score", "low", "high"]].rename(columns={"score": "value"})
+        parts.append(ranked.reset_index().assign(metric="leaderboard_score"))
+        costs = board.rename(columns={"cost_usd": "generating_usd"})
+        parts += of_board(costs, "generator", ["generating_usd", "judging_usd", "total_usd"])
     return as_records(parts)
-
-
-def overall(records: pd.DataFrame, metric: str, index: str | list[str] = "judge") -> pd.DataFrame:
-    """One metric's numbers over all pairs."""
-    return records[(records["metric"] == metric) & (records["slice"] == ALL)].set_index(index)[NUMBERS]

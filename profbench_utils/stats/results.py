@@ -1,25 +1,163 @@
-"""A study's chosen verdicts, and its results. The paper's printed numbers come in the same shape."""
+"""A study's chosen verdicts and all that follows from them. Each step runs once, when it is first needed."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cached_property
 
+import numpy as np
 import pandas as pd
 
 from profbench_utils.errors import Missing, log
-from profbench_utils.study.schema import Study
+from profbench_utils.stats import agreement, bias, judges
+from profbench_utils.stats.comparison import HUMAN, Comparisons
+from profbench_utils.stats.generators import generator_board, judge_name, report_usage
+from profbench_utils.stats.judges import Trust
+from profbench_utils.stats.records import export
+from profbench_utils.stats.scores import SUMS, slice_reports, slice_scores
+from profbench_utils.stats.sums import GRADED, TASK, Sums, label_of, report_sums, sum_by, task_sums
+from profbench_utils.study.schema import ALL, USAGE, Study
 
-HUMAN = "human"  # names the labels, where a judge could be named
 
+@dataclass(repr=False, eq=False)
+class Scores:
+    """`table` has a row per judge and pair, and `pairs` a row per pair, whether or not a judge has graded it.
 
-@dataclass(frozen=True, repr=False)
-class Verdicts:
-    """`table` has a row per judge and pair, and `pairs` a row per pair, whether or not a judge has graded it."""
+    `judges` and `generators` are the leaderboards, and `records` has a row per number. A frame is empty where the study
+    lacks what it is made from.
+    """
 
     study: Study
     table: pd.DataFrame
     pairs: pd.DataFrame
-    graders: pd.Series  # the judges, most trusted first, each with how far its bias could move a gap
-    by: str | None  # the one judge that was asked for
-    unscored: str
+    by: str | None = None  # the one judge that was asked for, or HUMAN
+    unscored: str = "apart"
+    seed: int = 0
+    unfiltered: "Scores | None" = None  # with all generators, whose labels choose the judge
+
+    def __repr__(self) -> str:
+        return f"Scores of {self.study.name}: see .records, .judges and .generators"
+
+    @cached_property
+    def counts(self) -> pd.DataFrame:
+        return agreement.label_counts(self.table)
+
+    @cached_property
+    def standings(self) -> pd.DataFrame:
+        return judges.standings(self.table, self.counts) if self.table["human"].notna().any() else pd.DataFrame()
+
+    @cached_property
+    def trust(self) -> pd.DataFrame:
+        """Every judge, most trusted first, with the variance between generators that its favouritism has shown."""
+        if self.unfiltered:
+            return self.unfiltered.trust
+        names = self.standings.index.union(self.table["judge"].unique().astype("str"), sort=False)
+        found = self.standings.reindex(names, columns=["trust", "favouritism_variance"]).fillna(
+            {"trust": Trust.PLAUSIBLE}
+        )
+        found["favouritism_variance"] = found["favouritism_variance"].where(found["trust"] == Trust.BIASED).fillna(0)
+        return found.assign(checked=found.index.isin(self.standings.index)).sort_values("trust", kind="stable")
+
+    @cached_property
+    def judges(self) -> pd.DataFrame:
+        if self.standings.empty:
+            return self.standings
+        board = judges.judge_board(self.standings, self.table, self.counts, self.seed)
+        return board.assign(trust=self.trust["trust"], recommended=self.trust["trust"] == Trust.RECOMMENDED)
+
+    @cached_property
+    def biases(self) -> pd.DataFrame:
+        """A row per judge and generator."""
+        return bias.bias(self.counts)
+
+    @cached_property
+    def judge_slices(self) -> pd.DataFrame:
+        """Macro-F1 by judge and slice."""
+        return agreement.macro_f1_by_slice(self.counts)
+
+    @cached_property
+    def graded(self) -> pd.DataFrame:
+        """The table's rows where the judge owes all of the generator's pairs, and not only the labelled ones."""
+        rows = self.table if self.table["graded_in_full"].all() else self.table[self.table["graded_in_full"]]
+        return rows if self.pairs["labelled"].any() else rows.drop(columns="label_weight")
+
+    @cached_property
+    def label_rows(self) -> pd.DataFrame:
+        """The labels in the shape of the table, as one judge with no name."""
+        rows = self.pairs[self.pairs["labelled"].groupby(self.pairs["generator"]).transform("any")]
+        return rows.assign(judge=pd.Series("", rows.index, "category"), verdict=label_of(rows))
+
+    @cached_property
+    def reports(self) -> pd.DataFrame:
+        return report_sums(self.graded, self.study.clip)
+
+    @cached_property
+    def label_reports(self) -> pd.DataFrame:
+        return report_sums(self.label_rows, self.study.clip)
+
+    @cached_property
+    def comparisons(self) -> Comparisons:
+        judged, labelled = task_sums(self.reports), task_sums(self.label_reports)
+        return Comparisons(Sums(judged, {name: own[""] for name, own in labelled.items()}), self.trust, self.by)
+
+    @cached_property
+    def generators(self) -> pd.DataFrame:
+        board = generator_board(self.comparisons)
+        if board.empty:
+            return board
+        unscored = sum_by(self.graded, GRADED, count=self.graded["unscored"])
+        unscored = unscored[self.is_by_their_judges(unscored, board.index[board["basis"] != "labels"])]
+        board["unscored"] = unscored.groupby("generator")["count"].sum().reindex(board.index, fill_value=0).astype(int)
+        board[["score_sd", "rerun_error"]] = np.nan
+        if self.pairs["sample"].any():
+            reports = self._behind(board, self.reports, self.label_reports).assign(slice=ALL)
+            noise = slice_scores(reports.assign(pooled=False)).set_index("generator")
+            board[["score_sd", "rerun_error"]] = noise[["score_sd", "rerun_error"]]
+        paid = self.table[["generator", "unscored", "reply", *USAGE]]
+        if len(assembled := self.trust.index.difference(list(self.study.judges))):  # these made no calls
+            paid = paid[~self.table["judge"].isin(assembled)]
+        board = board.join(report_usage(self.study.reports))
+        board["judging_usd"] = agreement.usage(paid, "generator")["cost_usd"].reindex(board.index)
+        return board.assign(total_usd=board["cost_usd"] + board["judging_usd"].mask(board["graded_by"].isna(), 0))
+
+    def _behind(self, board: pd.DataFrame, judged: pd.DataFrame, labelled: pd.DataFrame) -> pd.DataFrame:
+        """The reports' sums behind each row of the board: by the labels, or the mean of its judges'."""
+        by_labels = board.index[board["basis"] == "labels"]
+        rows = pd.concat([self.by_their_judges(judged, board.index.drop(by_labels)), labelled], ignore_index=True)
+        return rows[(rows["judge"] != "") | rows["generator"].isin(by_labels)].assign(judge="")
+
+    def is_by_their_judges(self, rows: pd.DataFrame, generators: Iterable[str]) -> np.ndarray:
+        chosen = [(judge, name) for name in generators for judge in self.comparisons.judges_of(name)[0]]
+        return pd.MultiIndex.from_frame(rows[GRADED]).isin(chosen)
+
+    def by_their_judges(self, reports: pd.DataFrame, generators: Iterable[str]) -> pd.DataFrame:
+        """Rows of `reports` under each generator's most trusted judge, or the mean of several."""
+        names = {name: judge_name(self.comparisons.judges_of(name)[0]) for name in generators}
+        rows = reports[self.is_by_their_judges(reports, names)]
+        if set(names.values()) <= set(self.trust.index):
+            return rows
+        keys = list(rows.columns.intersection(["generator", *TASK, "sample", "slice", "pooled"]))
+        return rows.groupby(keys, as_index=False)[SUMS].mean().assign(judge=lambda own: own["generator"].map(names))
+
+    @cached_property
+    def slice_reports(self) -> pd.DataFrame:
+        return slice_reports(self.graded, self.reports, self.study)
+
+    @cached_property
+    def by_each_judge(self) -> pd.DataFrame:
+        """Scores by judge, generator and slice."""
+        return slice_scores(self.slice_reports)
+
+    @cached_property
+    def slices(self) -> pd.DataFrame:
+        """The leaderboard's scores by domain and criterion type, on each generator's own tasks and not corrected."""
+        if self.generators.empty:
+            return pd.DataFrame()
+        labelled = slice_reports(self.label_rows, self.label_reports, self.study)
+        return slice_scores(self._behind(self.generators, self.slice_reports, labelled)).drop(columns="judge")
+
+    @cached_property
+    def records(self) -> pd.DataFrame:
+        return export(self)
 
     def require_verdicts(self) -> None:
         if self.study.published:
@@ -44,39 +182,15 @@ class Verdicts:
 
     def warn_if_labels_asked_for(self, where: str) -> None:
         """For what needs a judge's verdicts."""
-        if self.by == HUMAN and HUMAN not in self.graders:
+        if self.by == HUMAN and HUMAN not in self.trust.index:
             log.warning(f"Not used {where}: --judge {HUMAN}.")
 
-    @property
-    def grader(self) -> str:
-        """The most trusted judge that has graded any of these generators."""
-        if not self.study.published:
-            self.require_verdicts()
-        present = set(self.table["judge"].unique())
-        return next((judge for judge in self.graders.index if judge in present), self.graders.index[0])
-
-
-@dataclass(frozen=True, repr=False)
-class Scores(Verdicts):
-    """`records` has a row per number. `judges` and `generators` are leaderboards, and `slices` has the scores of the
-    latter by domain and criterion type. A frame is empty where the study lacks what it is made from.
-    """
-
-    records: pd.DataFrame
-    judges: pd.DataFrame
-    generators: pd.DataFrame
-    slices: pd.DataFrame
-    seed: int = 0
-
-    def __repr__(self) -> str:
-        return f"Scores of {self.study.name}: see .records, .judges and .generators"
-
     def leaderboard(self) -> pd.DataFrame:
-        """The generators that can be set side by side."""
+        """`generators`, or a sentence on why there are none. It leaves out the paper's repeats of one model."""
         if self.generators.empty:
             self.require_verdicts()
             raise Missing("No generator is graded or labelled in full; `profbench judge STUDY --model M` grades them.")
-        return self.generators[self.generators["main"]]
+        return self.generators[~self.generators["repeat"]] if self.study.published else self.generators
 
     def checked_judges(self) -> pd.DataFrame:
         """`judges`, or a sentence on why there are none."""

@@ -1,48 +1,69 @@
 """The best judge that can be made from the judges already run, tested on tasks that did not choose it."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import combinations
 
 import numpy as np
 import pandas as pd
 
 from profbench_utils.errors import InputError, Missing, log, some
-from profbench_utils.stats.agreement import macro_f1_of, paired_f1, verdicts_by_pair
-from profbench_utils.stats.intervals import ALPHA, MAX_UNSCORED
+from profbench_utils.stats.agreement import f1_differences, macro_f1_of
+from profbench_utils.stats.intervals import ALPHA, MAX_UNSCORED, Estimate, add_up
+from profbench_utils.stats.judges import SKILLED, Trust
+from profbench_utils.stats.ranking import content_keys
 from profbench_utils.stats.solvers import undominated
+from profbench_utils.stats.sums import numbered
 from profbench_utils.study.plans import Plan, Route
 
 FOLDS = 10
+SINGLE = "single judge"
 _VOTERS = 8  # votes are drawn from this many of the best judges
 
 
 @dataclass
 class Routing:
-    """`candidates` has a row for each kind of plan; `plan` is the one to use, of the kind `recommended`."""
+    """`candidates` has a row for each kind of plan. `plan` is the `best`, and `recommended` unless it is unsound."""
 
     candidates: pd.DataFrame
     plans: dict[str, Plan]
-    recommended: str
+    best: str
+    recommended: str | None
 
     @property
     def plan(self) -> Plan:
-        return self.plans[self.recommended]
+        return self.plans[self.best]
 
 
 @dataclass
-class _Evidence:
+class _Verdicts:
     judges: list[str]
     cells: pd.MultiIndex  # (domain, criterion type)
     cell: np.ndarray
+    task: np.ndarray
+    strata: np.ndarray  # of the tasks
     human: np.ndarray
     weights: np.ndarray
     verdicts: np.ndarray  # pairs × judges
     costs: np.ndarray
 
+    def _cells(self, verdicts: np.ndarray) -> np.ndarray:
+        human = self.human.reshape(-1, *[1] * (verdicts.ndim - 1))
+        return np.stack([verdicts & human, verdicts & ~human, ~verdicts & human, ~verdicts & ~human], axis=-1)
+
     def counts(self, verdicts: np.ndarray, rows: np.ndarray) -> np.ndarray:
-        yes, human = verdicts[rows], self.human[rows].reshape(-1, *[1] * (verdicts.ndim - 1))
-        cells = np.stack([(yes & human), (yes & ~human), (~yes & human), (~yes & ~human)], axis=-1)
-        return np.tensordot(self.weights[rows], cells, 1)
+        return self.weights[rows] @ self._cells(verdicts)[rows]
+
+    @cached_property
+    def tallies(self) -> np.ndarray:
+        """Pairs × judges × the cells of their confusion."""
+        return self.weights[:, None, None] * self._cells(self.verdicts)
+
+    def gain(self, one: np.ndarray, other: np.ndarray) -> Estimate:
+        """In Macro-F1, of one column of verdicts over another."""
+        weights = self.weights[:, None]
+        sides = [add_up(np.hstack([weights * self._cells(own), weights**2]), self.task) for own in (one, other)]
+        return f1_differences(sides[0], sides[1], self.strata, np.zeros(len(self.strata), int))[0]
 
     def run(self, kind: str, chosen: np.ndarray) -> tuple[np.ndarray, float]:
         """The verdicts and the cost of voters, or of a judge for each cell."""
@@ -80,24 +101,27 @@ def _route(counts: np.ndarray, costs: np.ndarray, limit: float, chosen: np.ndarr
         chosen = routes[scores.argmax()]
 
 
-def _choose(evidence: _Evidence, rows: np.ndarray, limit: float) -> dict[str, np.ndarray]:
+def _choose(given: _Verdicts, rows: np.ndarray, limit: float) -> dict[str, np.ndarray]:
     """The best plan of each kind on the labels of `rows`. Costs need no labels, so all pairs count for them."""
-    in_cell = [evidence.cell == cell for cell in range(len(evidence.cells))]
-    counts = np.stack([evidence.counts(evidence.verdicts, rows & own) for own in in_cell])
-    costs = np.stack([evidence.costs[own].sum(0) for own in in_cell]) if limit < np.inf else np.zeros(counts.shape[:2])
+    in_cell = [given.cell == cell for cell in range(len(given.cells))]
+    counts = add_up(given.tallies * rows[:, None, None], given.cell)
+    costs = np.stack([given.costs[own].sum(0) for own in in_cell]) if limit < np.inf else np.zeros(counts.shape[:2])
     ranked = [j for j in np.argsort(-macro_f1_of(counts.sum(0)), kind="stable") if costs[:, j].sum() <= limit]
     single = np.full(len(counts), ranked[0])
-    found = {"single judge": single, "routing": _route(counts, costs, limit * (1 + 1e-12), single)}
+    found = {SINGLE: single.copy(), "routing": _route(counts, costs, limit * (1 + 1e-12), single)}
     panels = [np.array(panel) for size in (3, 5) for panel in combinations(ranked[:_VOTERS], size)]
     panels = [panel for panel in panels if costs[:, panel].sum() <= limit]
     if panels:
-        found["vote"] = max(panels, key=lambda p: float(macro_f1_of(evidence.counts(evidence.run("vote", p)[0], rows))))
+        found["vote"] = max(panels, key=lambda p: float(macro_f1_of(given.counts(given.run("vote", p)[0], rows))))
     return found
 
 
-def _evidence(table: pd.DataFrame, max_cost: float | None) -> tuple[pd.DataFrame, _Evidence]:
-    pairs, verdicts = verdicts_by_pair(table)
-    costs = verdicts_by_pair(table, "cost_usd")[1].mask(lambda cost: cost.isna() & verdicts.isna(), 0)
+def _candidates(table: pd.DataFrame, trust: pd.Series, max_cost: float | None) -> tuple[pd.DataFrame, _Verdicts]:
+    """The labelled pairs, and the candidates' verdicts on them, most trusted first."""
+    rows = table[table["human"].notna()].astype({"judge": "str"})
+    verdicts, costs = (rows.pivot(index="pair", columns="judge", values=name) for name in ["verdict", "cost_usd"])
+    pairs = rows.drop_duplicates("pair").set_index("pair").loc[verdicts.index]
+    costs = costs.mask(costs.isna() & verdicts.isna(), 0)
     usable = (verdicts.isna().mean() <= MAX_UNSCORED) & (costs.notna().all() | (max_cost is None))
     if usable.sum() < 2 or pairs["task_id"].nunique() < 4:
         raise Missing(
@@ -106,46 +130,61 @@ def _evidence(table: pd.DataFrame, max_cost: float | None) -> tuple[pd.DataFrame
         )
     if not usable.all():
         log.warning(f"Not candidates, for unscored pairs or unknown costs: {some(usable.index[~usable])}.")
-    verdicts, costs = verdicts.loc[:, usable], costs.loc[:, usable]
+    trust = trust[trust.index.isin(usable.index[usable])]
+    if trust.min() < Trust.BIASED and (biased := trust == Trust.BIASED).any():
+        log.warning(f"Not candidates, as they favour some generators: {some(trust.index[biased])}.")
+        trust = trust[~biased]
+    verdicts, costs = verdicts[trust.index], costs[trust.index]
     if max_cost is not None and not costs.sum().min() <= max_cost:
         raise InputError(f"No judge is within the limit: the cheapest costs ${costs.sum().min():.4g} on these pairs.")
     human = pairs["human"].to_numpy(bool)
-    given = np.where(verdicts.isna(), ~human[:, None], verdicts.fillna(False).to_numpy(bool))  # unscored is wrong
+    said = np.where(verdicts.isna(), ~human[:, None], verdicts.fillna(False).to_numpy(bool))  # unscored is wrong
     cell, cells = pd.MultiIndex.from_frame(pairs[["domain", "criterion_type"]].astype("str")).factorize(sort=True)
-    weights = pairs["label_weight"].to_numpy()
-    return pairs, _Evidence(list(verdicts.columns), cells, cell, human, weights, given, costs.to_numpy())
+    task, weights = numbered(pairs, ["task_id"]), pairs["label_weight"].to_numpy()
+    strata = pairs["stratum"].groupby(task).first().to_numpy()
+    return pairs, _Verdicts(list(trust.index), cells, cell, task, strata, human, weights, said, costs.to_numpy())
 
 
-def best_routing(table: pd.DataFrame, max_cost: float | None = None, seed: int = 0) -> Routing:
-    """`max_cost` is in US dollars for judging the labelled pairs once.
+def _folds(pairs: pd.DataFrame, given: _Verdicts, seed: int) -> np.ndarray:
+    """Each pair's fold. The tasks are shuffled, and dealt out domain by domain."""
+    seen = pd.DataFrame({"yes": given.verdicts.sum(1), "human": given.human, "weight": pairs["weight"].array})
+    keys = content_keys(seen, given.task, numbered(pairs, ["domain"]))
+    tasks = pd.DataFrame({"task": keys[0], "domain": keys[1]}).groupby(given.task).first().sort_values("task")
+    dealt = tasks.sample(frac=1, random_state=seed).sort_values("domain", kind="stable").index
+    return dealt.get_indexer(given.task) % FOLDS
 
-    A routing or vote is recommended only if, on held-out tasks, it beats the best single judge beyond chance.
+
+def best_routing(table: pd.DataFrame, judges: pd.DataFrame, max_cost: float | None = None, seed: int = 0) -> Routing:
+    """`judges` are their standings, and `max_cost` is in US dollars for judging the labelled pairs once.
+
+    The single judge is the most trusted within that cost. A routing or vote is recommended only if, on held-out tasks,
+    it is significantly better.
     """
-    pairs, evidence = _evidence(table, max_cost)
+    pairs, given = _candidates(table, judges["trust"].sort_values(kind="stable"), max_cost)
     limit, everything = np.inf if max_cost is None else max_cost * (1 + 1e-9), np.ones(len(pairs), bool)
-    tasks = pairs[["task_id", "domain"]].astype("str").drop_duplicates().sort_values("task_id")
-    dealt = tasks.sample(frac=1, random_state=seed).sort_values("domain", kind="stable")["task_id"]
-    fold = pd.Index(dealt).get_indexer(pairs["task_id"].astype("str")) % FOLDS
-    chosen = _choose(evidence, everything, limit)
+    fold, chosen = _folds(pairs, given, seed), _choose(given, everything, limit)
+    chosen[SINGLE][:] = single = np.argmin(given.costs.sum(0) > limit)
     unseen = {kind: np.zeros(len(pairs), bool) for kind in chosen}
     for number in np.unique(fold):
-        found = _choose(evidence, fold != number, limit)
+        found = _choose(given, fold != number, limit)
         for kind in chosen:
-            fallback = kind if kind in found else "single judge"
-            unseen[kind][fold == number] = evidence.run(fallback, found[fallback])[0][fold == number]
-    held_out = {kind: pd.Series(verdicts, pairs.index) for kind, verdicts in unseen.items()}
-    best_single = pd.Series(evidence.run("single judge", chosen["single judge"])[0], pairs.index)
+            fallback = kind if kind in found else SINGLE
+            unseen[kind][fold == number] = given.run(fallback, found[fallback])[0][fold == number]
+    best_single = given.verdicts[:, single]
     rows, winners = {}, []
     for kind, choice in chosen.items():
-        verdicts, cost = evidence.run(kind, choice)
-        in_sample, out_of_sample = (macro_f1_of(evidence.counts(own, everything)) for own in (verdicts, unseen[kind]))
+        verdicts, cost = given.run(kind, choice)
+        in_sample, out_of_sample = (macro_f1_of(given.counts(own, everything)) for own in (verdicts, unseen[kind]))
         rows[kind] = {"in_sample": float(in_sample), "held_out": float(out_of_sample), "cost_usd": cost}
-        if kind != "single judge":
+        if kind != SINGLE:
             # The folds may have been unlucky in their single judges, so a plan must also beat the one to be used.
-            gain, over_best = (paired_f1(pairs, held_out[kind], one) for one in (held_out["single judge"], best_single))
+            gain, over_best = (given.gain(unseen[kind], one) for one in (unseen[SINGLE], best_single))
             rows[kind] |= dict(zip(["gain", "low", "high", "p"], [gain.value, *gain.bounds, gain.p], strict=True))
             if all(own.value > 0 and own.p < ALPHA / (len(chosen) - 1) for own in (gain, over_best)):
                 winners.append(kind)
     candidates = pd.DataFrame.from_dict(rows, orient="index")
-    plans = {kind: evidence.plan(kind, choice) for kind, choice in chosen.items()}
-    return Routing(candidates, plans, candidates["held_out"][winners].idxmax() if winners else "single judge")
+    plans = {kind: given.plan(kind, choice) for kind, choice in chosen.items()}
+    best = candidates["held_out"][winners].idxmax() if winners else SINGLE
+    members = judges.loc[plans[best].judges]
+    is_skilled = candidates["held_out"][best] >= SKILLED if winners else members["skilled"].all()
+    return Routing(candidates, plans, best, best if is_skilled and (members["trust"] != Trust.BIASED).all() else None)

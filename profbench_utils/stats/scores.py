@@ -1,133 +1,74 @@
-"""Weighted report scores, averaged over samples, then tasks, then domains."""
-
-from collections.abc import Sequence
+"""Scores by domain and by criterion type, each on the generator's own tasks, and their noise between reruns."""
 
 import numpy as np
 import pandas as pd
 
-from profbench_utils.stats.intervals import (
-    TASK,
-    bounds_by,
-    by_domain,
-    by_type,
-    ratio,
-    ratio_step,
-    sum_by,
-    withhold,
-)
-from profbench_utils.study.schema import ALL, Study
+from profbench_utils.stats.intervals import jackknives, ratio, withhold
+from profbench_utils.stats.sums import CASES, GRADED, REPORT, TASK, by_domain, by_type, numbered, report_sums
+from profbench_utils.study.schema import Study
 
-GRADED = ["judge", "generator"]
-_REPORT = [*GRADED, *TASK, "sample"]
-_SLICE = [*GRADED, "slice"]
+SLICE = [*GRADED, "slice"]
+SUMS = [*CASES, "step", "pairs", "unscored"]
 
 
-def _shares(table: pd.DataFrame, keys: list[str], weight: np.ndarray, yes: np.ndarray) -> pd.DataFrame:
-    """What a share needs. A criterion of negative weight subtracts when met, and adds nothing to the total."""
-    unscored, gain = np.isnan(yes), weight.clip(min=0)
-    earned = weight * np.where(unscored, 0, yes)
-    return sum_by(
-        table,
-        keys,
-        earned=earned,
-        offered=gain * ~unscored,
-        total=gain,
-        least=earned + weight.clip(max=0) * unscored,
-        most=earned + gain * unscored,
-        squares=weight**2,
-        unscored=unscored,
-        pairs=np.ones(len(table)),
-    )
+def slice_reports(rows: pd.DataFrame, reports: pd.DataFrame, study: Study) -> pd.DataFrame:
+    """Each report's sums in every slice. `reports` are the `report_sums` of the rows.
 
-
-def _weights_and_verdicts(table: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
-    return table["weight"].to_numpy(float), table["verdict"].to_numpy(float, na_value=np.nan)
-
-
-def _scored(sums: pd.DataFrame) -> pd.DataFrame:
-    sums = sums[sums["total"] > 0]  # a type that holds only penalties has no score
-    worst, best = 100 * sums["least"] / sums["total"], 100 * sums["most"] / sums["total"]
-    score = (100 * sums["earned"] / sums["offered"].where(sums["offered"] > 0)).clip(worst, best)
-    score = score.mask(sums["unscored"] == 0, worst)
-    return sums.assign(score=score, worst=worst, best=best, squares=sums["squares"] / sums["total"] ** 2)
-
-
-def report_scores(table: pd.DataFrame) -> pd.DataFrame:
-    """Each report's score under each judge: the weight of its fulfilled criteria over the weight of all."""
-    return _scored(_shares(table, _REPORT, *_weights_and_verdicts(table)))
-
-
-def domain_weights(tasks: pd.DataFrame, keys: Sequence[str] = ()) -> pd.Series:
-    """Weights for a row per task, under which every stratum counts the same: each domain, or else all tasks as one."""
-    return 1 / tasks.groupby([*keys, "stratum"])["stratum"].transform("size")
-
-
-def generator_scores(table: pd.DataFrame, study: Study, slices: bool = True) -> pd.DataFrame:
-    """Scores by slice, with the interval over tasks, `score_sd` of one repeat and the score's `rerun_error`."""
-    reports = report_scores(table).assign(pooled=False)
-    if slices:
-        reports = pd.concat([by_domain(reports), _type_scores(table, study)], ignore_index=True)
-    else:
-        reports = reports.assign(slice=ALL)
-    counts = reports.groupby(_SLICE)[["unscored", "pairs"]].sum()
-    tasks = _tasks(reports, "score", "offered")
-    estimates = bounds_by(tasks, _SLICE, ["weighted", "weight", "squares"], ratio, ratio_step).reindex(counts.index)
-    estimates = withhold(estimates, counts["unscored"] / counts["pairs"])
-    for bound in ["worst", "best"]:
-        estimates[bound] = _mean(_tasks(reports, bound, "total")) if counts["unscored"].any() else estimates["value"]
-    noise = _rerun_noise(reports.dropna(subset="score"), tasks).reindex(estimates.index)
-    return estimates.join(noise.where(estimates["value"].notna(), axis=0)).join(counts).reset_index()
-
-
-def _type_scores(table: pd.DataFrame, study: Study) -> pd.DataFrame:
-    """Each report's score for each criterion type: the unweighted share of those verdicts that favour it, `pooled`.
-
-    HealthBench, whose tasks are conversations, has its own rule: the score as if the type were the whole rubric.
+    A type's score is the share of its verdicts that favour the report, `pooled` over all tasks; or, if the study
+    weights them, the score as if the type were the whole rubric.
     """
-    weight, yes = _weights_and_verdicts(table)
-    pooled = bool(study.tasks["messages"].isna().all())
+    rows, pooled = rows[[*REPORT, "criterion_type", "weight", "verdict"]], study.type_scores == "unweighted"
     if pooled:
-        weight, yes = np.ones(len(table)), np.where(weight < 0, 1 - yes, yes)
-    typed = _shares(table, [*_REPORT, "criterion_type"], weight, yes)
-    return _scored(by_type(typed, _REPORT)).assign(pooled=pooled)
+        verdict = rows["verdict"].to_numpy(float, na_value=np.nan)
+        rows = rows.assign(weight=1.0, verdict=np.where(rows["weight"] < 0, 1 - verdict, verdict))
+    typed = report_sums(by_type(rows), study.clip, [*REPORT, "slice"]).assign(pooled=pooled)
+    both = pd.concat([by_domain(reports[[*REPORT, *SUMS]]).assign(pooled=False), typed], ignore_index=True)
+    return both.astype({"slice": "category"})
 
 
-def _mean(tasks: pd.DataFrame) -> pd.Series:
-    totals = tasks.groupby(_SLICE)[["weighted", "weight"]].sum()
-    return (100 * totals["weighted"] / totals["weight"]).clip(0, 100)
-
-
-def _tasks(reports: pd.DataFrame, column: str, size: str) -> pd.DataFrame:
-    """A row per task, with its weight in the slice's mean and its weighted share."""
-    rows = reports.dropna(subset=column)
-    counted = rows[size].where(rows["pooled"], 1)
-    rows = rows.assign(counted=counted, summed=counted * rows[column])
-    tasks = rows.groupby([*_SLICE, *TASK, "pooled"], as_index=False).agg(
-        counted=("counted", "sum"),
-        summed=("summed", "sum"),
-        squares=("squares", "mean"),
-        samples=(column, "size"),
-        variance=(column, "var"),
+def slice_scores(reports: pd.DataFrame) -> pd.DataFrame:
+    """A row per SLICE: `value` with its interval, `worst`, `best`, `score_sd` of one repeat and the `rerun_error`."""
+    tasks = _tasks(reports, "score")
+    group = numbered(tasks, SLICE)
+    sums, weight = tasks[["weighted", "weight"]].to_numpy(), tasks["weight"].to_numpy()
+    step = np.bincount(group, weight**2 * tasks["step"] / tasks["samples"])
+    found = jackknives(ratio, sums, tasks["stratum"].array, group, weight**2, step) if len(tasks) else []
+    means = tasks.groupby(SLICE)["weighted"].sum()
+    scores = pd.DataFrame([own.within() for own in found], means.index, ["value", "low", "high"], float)
+    worst, best = (
+        _tasks(reports, case).groupby(SLICE)["weighted"].sum() if reports["unscored"].any() else means
+        for case in CASES[1:]
     )
-    weight = tasks["counted"].where(tasks["pooled"], domain_weights(tasks, _SLICE))
-    weighted = weight * tasks["summed"] / tasks["counted"] / 100
-    return tasks.assign(weight=weight, weighted=weighted, squares=weight**2 * tasks["squares"] / tasks["samples"])
+    scores = withhold(scores.reindex(worst.index), (best - worst) / 100)
+    scores = scores.assign(worst=worst.clip(0, 100), best=best.clip(0, 100))
+    noise = _rerun_noise(reports.dropna(subset="score"), tasks).reindex(scores.index)
+    return scores.join(noise.where(scores["value"].notna(), axis=0)).reset_index().astype(dict.fromkeys(SLICE, "str"))
+
+
+def _tasks(reports: pd.DataFrame, case: str) -> pd.DataFrame:
+    """A row per task, with its `weight` in the slice's mean and its `weighted` score."""
+    rows = reports.dropna(subset=case)
+    counted = (rows["pairs"] - rows["unscored"] * (case == "score")).where(rows["pooled"], 1)
+    rows = rows.assign(counted=counted, summed=counted * rows[case])
+    by_task = rows.groupby(numbered(rows, [*SLICE, *TASK]))
+    tasks = by_task[[*SLICE, *TASK, "pooled"]].first().join(by_task[["counted", "summed"]].sum())
+    tasks = tasks.assign(step=by_task["step"].mean(), samples=by_task.size(), variance=by_task[case].var())
+    weight = tasks["counted"].where(tasks["pooled"], 1 / tasks.groupby([*SLICE, "stratum"])["pooled"].transform("size"))
+    weight /= weight.groupby(numbered(tasks, SLICE)).transform("sum")
+    return tasks.assign(weight=weight, weighted=weight * tasks["summed"] / tasks["counted"])
 
 
 def _rerun_noise(reports: pd.DataFrame, tasks: pd.DataFrame) -> pd.DataFrame:
     if not (tasks["samples"] > 1).any():
         return pd.DataFrame(columns=["score_sd", "rerun_error"], dtype=float)
-    slices = tasks.groupby(_SLICE).ngroup()
-    share = tasks["weight"] / tasks["weight"].groupby(slices).transform("sum")
     # A task with one sample borrows the others' variance, as long as most tasks have their own.
-    borrowed = tasks["variance"].groupby(slices).transform("mean")
-    variance = tasks["variance"].fillna(
-        borrowed.where(tasks["variance"].notna().groupby(slices).transform("mean") > 0.5)
-    )
-    parts = tasks[_SLICE].assign(score_sd=share**2 * variance, rerun_error=share**2 * variance / tasks["samples"])
-    noise = np.sqrt(parts.groupby(_SLICE).sum(skipna=False))
-    rows = reports.merge(tasks[[*_SLICE, *TASK]].assign(share=share)).sort_values("sample", kind="stable")
-    rows = rows.assign(repeat=rows.groupby([*_SLICE, "task_id"]).cumcount(), part=rows["share"] * rows["score"])
-    across_repeats = rows.groupby([*_SLICE, "repeat"])["part"].sum().groupby(_SLICE).std()
-    whole_repeats = tasks.groupby(_SLICE)["samples"].nunique() == 1
-    return noise.assign(score_sd=across_repeats.where(whole_repeats, noise["score_sd"]))
+    variances = tasks.groupby(SLICE)["variance"]
+    borrowed = variances.transform("mean").where(variances.transform("count") > variances.transform("size") / 2)
+    variance = tasks["weight"] ** 2 * tasks["variance"].fillna(borrowed)
+    parts = tasks[SLICE].assign(score_sd=variance, rerun_error=variance / tasks["samples"])
+    noise = np.sqrt(parts.groupby(SLICE).sum(skipna=False))
+    rows = reports.merge(tasks[[*SLICE, "task_id", "weight"]]).sort_values("sample", kind="stable")
+    rows = rows.assign(repeat=rows.groupby([*SLICE, "task_id"]).cumcount(), part=rows["weight"] * rows["score"])
+    across_repeats = rows.groupby([*SLICE, "repeat"])["part"].sum().groupby(SLICE).std()
+    has_full_repeats = tasks.groupby(SLICE)["samples"].nunique() == 1
+    return noise.assign(score_sd=across_repeats.where(has_full_repeats, noise["score_sd"]))

@@ -227,15 +227,15 @@ class Study:
         return _current(self.labels.assign(pair=positions(self.labels, pairs, PAIR)), pairs, "labels")
 
     def labelled_pairs(self) -> pd.DataFrame:
-        """`pairs()` with the raters' majority as `human`. A pair on which they are `tied` has no label.
+        """`pairs()` with the raters' majority as `human`. A pair with `no_majority` has no label.
 
         The overall score is the mean over each `stratum` of the mean over its tasks.
         """
         pairs = self.pairs()
         share = self.votes(pairs).groupby("pair")["human"].mean().reindex(pairs.index)
-        tied = share.eq(0.5).fillna(False).astype(bool)
+        no_majority = share.eq(0.5).fillna(False).astype(bool)
         stratum = pairs["domain"] if self.average == "domains" else ""
-        return pairs.assign(human=(share > 0.5).mask(tied), tied=tied, stratum=stratum)
+        return pairs.assign(human=(share > 0.5).mask(no_majority), no_majority=no_majority, stratum=stratum)
 
     def table(self, judges: Sequence[str] | None = None, generators: Sequence[str] | None = None) -> pd.DataFrame:
         """The tidy verdict table: a row per judge and pair, with a missing `verdict` where it is unscored.
@@ -259,7 +259,7 @@ class Study:
         generators = choose("generator", generators, list(self.generators))
         names = ["task_id", "criterion_id", "generator", "domain", "criterion_type", "stratum"]
         facts = pd.DataFrame({name: categorical(pairs[name]) for name in names})
-        facts = facts.join(pairs[["sample", "weight", "human", "tied"]])
+        facts = facts.join(pairs[["sample", "weight", "human", "no_majority"]])
         found = positions(self.verdicts, facts, PAIR)
         given = self.verdicts.assign(pair=found)
         given = given[given["judge"].isin(judges) & given["generator"].isin(generators)]
@@ -272,7 +272,7 @@ class Study:
         owed = owed.sort_values(["judge", "pair"], ignore_index=True)
         answers = _current(given, pairs, "verdicts").drop(columns=[*PAIR, "fingerprint"])
         facts["chars"] = pairs["response"].str.len()
-        has_label, has_row = pairs["human"].notna(), pairs["tied"].copy()
+        has_label, has_row = pairs["human"].notna(), pairs["no_majority"].copy()
         has_row.iloc[found[found >= 0]] = True
         facts["labelled"] = has_label | (~has_row & has_label.groupby([facts[key] for key in REPORT]).transform("any"))
         answers = answers.drop(columns=["judge", "pair"]).set_axis(_slots(answers, pairs)).reindex(_slots(owed, pairs))

@@ -4,10 +4,11 @@ import pandas as pd
 import pytest
 
 import profbench_utils as pb
-from profbench_utils.pages.report import report_page
+from profbench_utils.pages.report import losses, report_page
 from tests.display.test_text import Page
 from tests.samples import VERDICTS, profbench, write
 from tests.simulation import verdict_sheet
+from tests.stats.studies import erring, met, rows_of, unlabelled
 
 
 def crowded(judges, generators):
@@ -21,12 +22,14 @@ def crowded(judges, generators):
 def test_it_opens_with_the_findings_defines_its_terms_and_holds_no_text():
     scores = pb.score(verdict_sheet().assign(prompt="SECRET task", criterion="SECRET point", response="SECRET report"))
     source = report_page(scores)
-    opening = Page(source[: source.index("<dl>")]).text
-    places = [
-        opening.index(line) for say in (pb.findings.generators, pb.findings.why) for line in say(scores).sentences
-    ]
-    assert places == sorted(places)
-    assert {"Judge, verdict", "Macro-F1", "Bias-Index", "95 % interval"} <= set(re.findall("<dt>(.*?)</dt>", source))
+    opening = Page(source[: source.index("</section>")]).text
+    assert all(
+        line.replace("\xa0", " ") in opening.replace("\xa0", " ") for line in pb.findings.in_short(scores).sentences
+    )
+    assert Page(source).text.count("Computed from") == 1
+    assert {"Judge, verdict", "Macro-F1", "κ", "Bias-Index", "95 % interval"} <= set(
+        re.findall("<dt>(.*?)</dt>", source)
+    )
     assert not re.search(r"SECRET|Table \d|is filtered", Page(source).text)
 
 
@@ -37,7 +40,7 @@ def test_it_says_when_it_is_filtered():
 
 def test_the_paper_has_a_page():
     words = Page(report_page(pb.score("paper", ["GPT-4.1", "o3 (low)"]))).text
-    assert "Table 2 of the paper" in words and "It leaves out 57 of 59 judges" in words
+    assert "Table 2. Judges" in words and "It leaves out 57 of 59 judges" in words
     assert "Computed from" not in words and "generators: " not in words.partition("The answer")[0]
 
 
@@ -59,3 +62,35 @@ def test_the_bias_map_has_every_cell_and_no_two_overlap(judges, generators):
     assert len(boxes) == judges * generators and all(box.count_overlaps(boxes) == 1 for box in boxes)
     shown = float(ax.texts[1].get_text().split()[0].strip("*").replace("−", "-"))
     assert shown == pytest.approx(exhibit.data[ax.get_xticklabels()[1].get_text()][0], abs=0.5)
+
+
+def sections(scores):
+    parts = re.findall(r"<section[^>]*><h2>(.*?)</h2>(.*?)</section>", report_page(scores), re.DOTALL)
+    return {title: " ".join(Page(content).text.split()) for title, content in parts}
+
+
+def test_it_opens_with_both_answers_and_then_where_each_generator_loses():
+    rows = rows_of({"best": met(0.8), "next": [[0] * 10, *met(0.8, 19)], "last": met(0.4)}, domains="xy" * 10)
+    study = pb.load(rows)
+    study.reports.loc[study.reports.eval("generator == 'next' and task_id == 't000'"), "status"] = "empty"
+    (first, opening), (second, _), *_ = sections(pb.score(study)).items()
+    assert (first, second) == ("The answer", "Where points were lost")
+    assert "best ranks first" in opening and "Use the judge j" in opening
+    table = losses(pb.score(study)).data.set_index("generator")
+    assert table["difference"].to_dict() == pytest.approx({"next": -4, "last": -40})
+    assert table.loc["next", ["domain", "empty", "empty_points"]].tolist() == ["x −4.0", 1, pytest.approx(-4)]
+
+
+def test_losses_are_to_the_winner_though_its_score_is_withheld():
+    rows = unlabelled({"best": met(1), "next": met(0.5), "last": met(0.2)})
+    scores = pb.score(rows.assign(verdict=rows["verdict"].mask(rows.eval("generator == 'best' and criterion_id == 0"))))
+    assert losses(scores).title.endswith("to best") and pb.findings.why(scores).title == "best against next"
+    assert losses(scores).table["Gap"][0] == "withheld (−50.0 to −40.0)"
+
+
+def test_its_sentences_are_true_of_it():
+    rows = rows_of({"only": met(0.6)}, {"good": erring(0.05, 0), "poor": erring(0.3, 0)})
+    words = " ".join(sections(pb.score(rows.assign(cost_usd=(rows["judge"] == "poor") + 1))).values())
+    assert "good is the best, and costs least" in words and "grey line" not in words
+    assert "The generators' costs are unknown" in words and "judges' costs" not in words and "two ranked" not in words
+    assert pb.tables.generators(pb.score("paper"), brief=True).table["Generator"][0] == "GPT-5 (high)"

@@ -264,11 +264,12 @@ def test_cut_off_and_empty_reports(tmp_path):
 
 def test_parts_of_a_corrected_gap(tmp_path):
     rows = verdict_sheet(1, 24, 10)
+    rows["verdict"] |= rows["generator"] == "g0000"
     rows["human"] = rows["human"].where(np.random.default_rng(0).random(len(rows)) < 0.5)
-    notebook = run_on("comparison", tmp_path, rows)
+    notebook = run_on("comparison", tmp_path, rows, first="g0000")
     assert notebook["found"]["basis"] == "corrected"
     assert notebook["parts"]["points"]["domain"].sum() == pytest.approx(notebook["found"]["difference"])
-    assert run_on("judge_agreement", tmp_path, rows)["by_labels"].basis == "corrected"
+    assert len(run_on("judge_agreement", tmp_path, rows)["graders"]["(the labels)"]) == 3
 
 
 @pytest.mark.public

@@ -12,49 +12,19 @@ from profbench_utils.display import findings
 from tests.planted import World
 from tests.samples import profbench, value, write
 from tests.simulation import verdict_sheet
-
-
-def rows_of(labels, verdicts=None, domains=None):
-    """From {generator: tasks × criteria} labels, and {judge: function of the label and generator columns}."""
-    pairs = pd.DataFrame(
-        {"task_id": f"t{task:03}", "criterion_id": criterion, "generator": name, "human": bool(met)}
-        | ({"domain": domains[task]} if domains else {})
-        for name, tasks in labels.items()
-        for task, row in (tasks.items() if isinstance(tasks, dict) else enumerate(tasks))
-        for criterion, met in enumerate(row)
-    ).astype({"human": "boolean"})
-    verdicts = verdicts or {"j": lambda pairs: pairs["human"]}
-    parts = [pairs.assign(judge=judge, verdict=says(pairs)) for judge, says in verdicts.items()]
-    return pd.concat(parts, ignore_index=True).astype({"verdict": "boolean"})
-
-
-def unlabelled(*arguments, **named):
-    return rows_of(*arguments, **named).drop(columns="human")
-
-
-def met(rate, tasks=20, criteria=10):
-    """Exactly that share of each task's criteria."""
-    return [[criterion < round(rate * criteria) for criterion in range(criteria)]] * tasks
-
-
-def erring(rate, seed):
-    return lambda pairs: pairs["human"] ^ (np.random.default_rng(seed).random(len(pairs)) < rate)
-
-
-def at_random(seed, tasks=20, criteria=10, rate=0.5):
-    return np.random.default_rng([seed, 1]).random((tasks, criteria)) < rate
-
-
-def said(scores):
-    return " ".join(findings.generators(scores).sentences)
-
-
-def sentence(rows, first, second):
-    return findings.difference(first, second, pb.compare(rows, first, second))
-
-
-def favouring_b(pairs):
-    return pairs["human"] | ((pairs["generator"] == "B") & (pairs["criterion_id"] % 2 == 1))
+from tests.stats.studies import (
+    answer,
+    at_random,
+    erring,
+    favouring,
+    favouring_b,
+    met,
+    rows_of,
+    said,
+    sentence,
+    unlabelled,
+    with_labels_on,
+)
 
 
 def test_labels_rank_where_they_cover_every_generator():
@@ -63,18 +33,22 @@ def test_labels_rank_where_they_cover_every_generator():
     assert scores.generators[["score", "judge_score", "rank"]].to_numpy().ravel().tolist() == pytest.approx(
         [60, 60, 1, 50, 80, 2]
     )
-    assert "By the human labels, A scores highest" in said(scores)
+    assert "By the human labels, A ranks first" in said(scores)
     assert scores.judges["favours"].item()
     assert pb.compare(rows, "B", "A")[["difference", "ahead", "judge"]].tolist() == [pytest.approx(-10), "A", None]
-    assert sentence(rows, "B", "A").startswith("B is behind A: the difference is −10.0")
+    assert sentence(rows, "B", "A").startswith("B is behind A: −10.0")
 
 
-def test_a_gap_that_the_judges_bias_could_explain_is_no_lead():
-    rows = rows_of({"A": met(0.6), "B": met(0.5), "C": met(0.1)}, {"j": favouring_b})
-    rows["human"] = rows["human"].mask(rows["generator"] == "C")
-    assert pb.score(rows).generators["tied"].to_dict() == {"B": True, "A": True, "C": False}
-    assert "the judge's bias could explain" in sentence(rows, "B", "A")
-    assert pb.compare(rows, "A", "B", judge="human")["ahead"] == "A"
+@pytest.mark.parametrize(("rate", "ahead"), [(0.5, None), (0, "D")])
+def test_favouritism_toward_other_generators_counts_against_a_small_gap_alone(rate, ahead):
+    def mildly(pairs):
+        return pairs["human"] | ((pairs["generator"] == "B") & (pairs["criterion_id"] == 9))
+
+    rows = rows_of({"A": met(0.6), "B": met(0.5), "C": met(rate), "D": met(0.6)}, {"j": mildly})
+    rows["human"] = rows["human"].where(rows["generator"] < "C")
+    found = pb.compare(rows, "D", "C")
+    assert (found["ahead"], found["favouritism"], found["difference"]) == (ahead, True, pytest.approx(60 - 100 * rate))
+    assert pb.compare(rows.drop(columns="human"), "D", "C")["ahead"] == "D"
     assert pb.score(rows, ["human"]).generators["rank"].to_dict() == {"A": 1, "B": 2}
 
 
@@ -82,33 +56,35 @@ def test_a_gap_that_the_judges_bias_could_explain_is_no_lead():
     "is_labelled",
     [
         lambda rows: rows["verdict"],
-        lambda rows: rows["task_id"].isin(["t000"]) | (rows.index % 23 == 0),
+        lambda rows: rows.index % 11 == 0,
         lambda rows: rows.index % 7 == 0,
     ],
-    ids=["only what the judge passed", "under forty", "two of their verdicts blank"],
+    ids=["only what the judge passed", "eighteen each", "two of their verdicts blank"],
 )
 def test_labels_that_are_too_few_to_correct_still_stop_a_biased_lead(is_labelled):
     rows = rows_of({"A": met(0.6), "B": met(0.5)}, {"j": favouring_b})
     rows["human"] = rows["human"].where(is_labelled(rows))
     rows.loc[[7, 14], "verdict"] = pd.NA
-    assert pb.compare(rows, "B", "A", margin=0)[["basis", "ahead", "within_margin"]].tolist() == ["judge", None, False]
-    assert "ahead of every other" not in said(pb.score(rows))
+    assert pb.compare(rows, "B", "A", margin=0)[["ahead", "within_margin"]].tolist() == [None, False]
+    assert "significantly ahead" not in said(pb.score(rows))
 
 
-def test_a_lead_on_the_tasks_that_all_share_must_hold_on_those_that_the_two_share():
-    rows = rows_of({"A": met(0.7, 16) + met(0, 14), "B": met(0.5, 16) + met(1, 14), "C": met(0, 16)})
-    assert pb.score(rows).generators["tied"].to_dict() == {"A": True, "B": True, "C": False}
-    assert "on the 16 tasks that all share" in sentence(rows, "A", "B")
+def test_a_ring_of_wins_shares_a_place():
+    def on(*starts_and_rates):
+        return {start + task: row for start, rate in starts_and_rates for task, row in enumerate(met(rate, 10))}
+
+    rows = unlabelled({"A": on((0, 0.9), (20, 0.2)), "B": on((0, 0.2), (10, 0.8)), "C": on((10, 0.2), (20, 0.7))})
+    assert [pb.compare(rows, *two)["ahead"] for two in ["AB", "BC", "CA"]] == ["A", "B", "C"]
+    assert pb.score(rows).generators["rank"].tolist() == [1, 1, 1]
 
 
-def test_advice_passes_over_a_judge_that_favours_and_waits_for_a_better_one():
+def test_advice_passes_over_a_judge_that_favours():
     def mildly(pairs):
         return pairs["human"] | ((pairs["generator"] == "B") & (pairs["criterion_id"] == 9))
 
     rows = rows_of({"A": met(0.6, 40), "B": met(0.5, 40)}, {"favours": mildly, "fair": erring(0.15, 0)})
     assert pb.score(rows).judges["recommended"].to_dict() == {"favours": False, "fair": True}
-    scores = pb.score(rows.query("judge == 'fair' or generator == 'A'"))
-    assert not scores.judges["recommended"].any() and "until the one" in findings.judges(scores).sentences[-1]
+    assert "those that beat guessing are biased" in answer(pb.score(rows.query("judge == 'favours'")))
 
 
 def test_labels_score_generators_with_no_judge_at_all():
@@ -143,7 +119,7 @@ def test_a_blank_verdict_costs_a_place_only_if_it_could_change_it(rate, rank):
     rows.loc[0, "verdict"] = pd.NA
     scores = pb.score(rows)
     assert scores.generators["rank"]["best"] == pytest.approx(rank, nan_ok=True)
-    assert ("ahead of every other" in said(scores)) == (rank == 1)
+    assert ("significantly ahead of every other" in said(scores)) == (rank == 1)
 
 
 def test_the_best_judge_keeps_its_place_with_a_blank_verdict():
@@ -155,16 +131,16 @@ def test_the_best_judge_keeps_its_place_with_a_blank_verdict():
 def test_answering_only_the_easy_tasks_does_not_come_first():
     strong = met(0.9, 20) + met(0.2, 40)
     scores = pb.score(unlabelled({"strong": strong, "weak": met(0.7, 20)}))
-    assert scores.generators[["score", "rank", "tasks"]].round(9).to_numpy().tolist() == [[90, 1, 20], [70, 2, 20]]
-    scores = pb.score(unlabelled({"strong": strong, "twin": strong, "weak": met(0.7, 20)}))
-    assert scores.generators["rank"].fillna(0).to_dict() == {"strong": 1, "twin": 1, "weak": 0}
-    assert "Listed apart" in said(scores)
+    assert scores.generators[["score", "rank", "tasks"]].to_numpy().ravel() == pytest.approx(
+        [130 / 3, 1, 60, 70 / 3, 2, 20]
+    )
+    assert value(scores.records, "score", generator="weak") == pytest.approx(70)
 
 
 def test_three_shared_tasks_are_too_little_to_say():
     rows = unlabelled({"A": met(0.6, 20), "B": dict(enumerate(met(0.5, 20), 17))})
-    assert pb.score(rows).generators[["rank", "tied"]].isna().all(axis=None)
-    assert "too little to say" in sentence(rows, "A", "B")
+    assert pb.score(rows).generators["tied"].isna().to_dict() == {"A": False, "B": True}
+    assert "too few tasks for a test" in sentence(rows, "A", "B")
 
 
 @pytest.mark.parametrize(
@@ -191,12 +167,12 @@ def test_four_matching_labels_give_a_wide_interval_and_no_advice():
 
 
 def test_intervals_cover_when_errors_are_rare():
-    found = World(tasks=60, criteria=11, judges=1, labels=150, error=0.02).outcomes(range(10)).astype(float).mean()
-    assert found["covers score"] >= 0.92 and found["covers Macro-F1"] >= 0.92
+    found = World((15,) * 4, criteria=11, labels=50, error=0.02).outcomes(range(10)).mean()
+    assert found["covers corrected"] >= 0.92 and found["covers Macro-F1"] >= 0.92
 
 
 def test_coin_flips_are_not_recommended():
-    found = World(tasks=10, criteria=7, judges=20, labels=200, error=0.5).outcomes(range(4))
+    found = World((10,), criteria=7, judges=20, labels=70, error=0.5).outcomes(range(4))
     assert not found["finds a judge"].any() and not found.filter(like="false").any(axis=None)
 
 
@@ -214,25 +190,27 @@ def test_a_cheaper_judge_is_advised_only_when_shown_to_be_close():
     def advice(tasks, error):
         rows = rows_of({"A": at_random(0, tasks)}, {"dear": erring(0.1, 0), "cheap": erring(error, 0)})
         scores = pb.score(rows.assign(cost_usd=np.where(rows["judge"] == "dear", 1, 0.1)))
-        return scores.judges["recommended"].idxmax(), findings.judges(scores).sentences[-1]
+        return scores.judges["recommended"].idxmax(), " ".join(findings.judges(scores).sentences)
 
     judge, words = advice(10, 0.15)
-    assert judge == "dear" and "cheap costs less, but is not shown" in words and "more labels" in words
+    assert judge == "dear" and "cheap costs less, but may be" in words and "more labels" in words
     judge, words = advice(200, 0.105)
-    assert judge == "cheap" and "shown to be within 3 points of dear" in words
+    assert judge == "cheap" and "cheap is within 3 points of dear" in words
 
 
 def test_compare_says_why_the_leaderboard_differs():
     rows = unlabelled({"A": met(0.6, 7), **{name: met(0.5, 7) for name in "BCD"}})
     assert pb.score(rows).generators["tied"].all()
-    assert "A beats B" in sentence(rows, "A", "B") and "Picked from 4 after seeing" in sentence(rows, "A", "B")
+    assert "A beats B" in sentence(rows, "A", "B") and "not significant once adjusted for all 4" in sentence(
+        rows, "A", "B"
+    )
 
 
 @pytest.mark.parametrize("judge", [lambda pairs: True, erring(0.3, 0)], ids=["always Yes", "even errors"])
 def test_plain_error_is_not_favouritism(judge):
     scores = pb.score(rows_of({"A": at_random(0, 40, rate=0.9), "B": at_random(1, 40, rate=0.1)}, {"j": judge}))
     assert scores.judges[["biased", "favours"]].iloc[0].tolist() == [True, False]
-    assert "favour" not in " ".join(findings.judges(scores).sentences)
+    assert "favour some" not in " ".join(findings.judges(scores).sentences)
 
 
 @pytest.mark.parametrize("others", [0, 0.1])
@@ -318,20 +296,99 @@ def test_a_gate_says_when_no_label_has_checked_its_judge(tmp_path):
     rows = unlabelled({"A": met(0.7), "B": met(0.5)})
     rows.to_csv(tmp_path / "v.csv", index=False)
     run = profbench("compare", tmp_path / "v.csv", "A", "B", "--margin", 5)
-    assert (run.returncode, "no label has checked it" in run.stdout) == (0, True)
+    assert (run.returncode, "No label has checked the judge" in run.stdout) == (0, True)
     assert pb.compare(rows.assign(human=rows["verdict"].head(20)), "A", "B")["judge_checked"]
-
-
-def test_a_quick_simulation_of_the_conclusions():
-    found = World(tasks=16, criteria=10, judges=3, labels=480, error=0.15).outcomes(range(10)).astype(float)
-    assert (found.filter(like="false").sum() <= 1).all()
-    assert (found.filter(like="covers").mean() >= 0.9).all()
-    assert found["finds c behind"].mean() >= 0.5 and found["finds a judge"].mean() >= 0.9
 
 
 @pytest.mark.parametrize(
     ("other", "words"),
-    [(met(0.2), "A wins"), (met(0.6), "no clear winner"), (met(0.2, 3), "cannot say")],
+    [
+        (met(0.2), "significantly ahead of B"),
+        (met(0.6), "No significant difference"),
+        (met(0.2, 3), "Too few shared tasks"),
+    ],
 )
 def test_the_answer_in_short(other, words):
-    assert words in findings.in_short(pb.score(unlabelled({"A": met(0.6), "B": other}))).sentences[0]
+    assert words in answer(pb.score(unlabelled({"A": met(0.6), "B": other})))
+
+
+def test_the_labels_that_are_advised_do_check_the_gap():
+    rows = rows_of({"A": at_random(0, 60, 25, 0.65), "B": at_random(1, 60, 25)}, {"j": erring(0.1, 0)})
+    few = with_labels_on(rows, 20)
+    found = pb.compare(few, "A", "B")
+    assert not found["confirmed"] and "neither confirm nor contradict" in said(pb.score(few))
+    more = [with_labels_on(rows, 20 + found["more_labels"] // 2, seed) for seed in range(10)]
+    assert sum(pb.compare(own, "A", "B")["confirmed"] for own in more) >= 7
+    assert found["more_labels"] < 500
+
+
+def with_two_agreeing_labels(rows, generator):
+    drawn = rows.index[rows["generator"] == generator][[3, 107]]
+    return rows.assign(human=rows["human"].mask(rows.index.isin(drawn), rows["verdict"]))
+
+
+def test_two_agreeing_labels_hide_no_favouritism():
+    reports = {name: at_random(seed, 40, 25) for seed, name in enumerate("abcd")}
+    rows = rows_of(reports, {"j": lambda pairs: favouring("b")(pairs) | favouring("d")(pairs)})
+    rows["human"] = rows["human"].where(rows["generator"] > "b")
+    assert [pb.compare(own, "a", "b")["ahead"] for own in (rows, with_two_agreeing_labels(rows, "a"))] == [None] * 2
+
+
+def test_two_agreeing_labels_cost_an_even_judge_no_recommendation():
+    rates = {"strong": 0.85, "weak": 0.2, "new": 0.5}
+    rows = rows_of({name: at_random(1, 40, 25, rate) for name, rate in rates.items()}, {"j": erring(0.15, 1)})
+    rows["human"] = rows["human"].mask(rows["generator"] == "new")
+    assert "Use the judge j" in answer(pb.score(with_two_agreeing_labels(rows, "new")))
+
+
+def test_a_judge_with_unscored_pairs_can_still_dissent():
+    rows = unlabelled(
+        {"a": at_random(0, 40, 25), "b": at_random(1, 40, 25)}, {"j": favouring("a"), "k": favouring("b")}
+    )
+    rows["verdict"] = rows["verdict"].mask((rows["judge"] == "k") & (rows.index % 31 == 0))
+    assert pb.compare(rows, "a", "b", margin=0)[["doubt", "gate"]].tolist() == ["judges disagree", "INCONCLUSIVE"]
+    assert " by j and −" in sentence(rows, "a", "b") and sentence(rows, "a", "b").endswith(" by k.")
+
+
+def test_labels_that_are_all_yes_do_not_make_a_good_judge_a_guesser():
+    rows = rows_of({"all": met(1), "a": met(0.8), "b": met(0.3)}, {"j": erring(0.05, 0)})
+    assert pb.compare(rows.assign(human=rows["human"].where(rows["generator"] == "all")), "a", "b")["ahead"] == "a"
+
+
+@pytest.mark.parametrize("judge", [None, "human"])
+def test_labels_on_all_shared_tasks_decide(judge):
+    rows = rows_of({"A": met(0.6), "B": met(0.5, 25)}, {"j": favouring_b})
+    found = pb.compare(rows.assign(human=rows["human"].where(rows["task_id"] < "t020")), "A", "B", judge=judge)
+    assert found[["basis", "ahead", "difference"]].tolist() == ["labels", "A", pytest.approx(10)]
+
+
+def test_an_unscored_generator_is_not_called_level():
+    rows = unlabelled({"A": met(0.6), "B": met(0.5)})
+    words = said(pb.score(rows.assign(verdict=rows["verdict"].mask(rows["generator"] == "A"))))
+    assert "to test it against A" in words and "A has no rank" in words and "No significant" not in words
+
+
+def test_choosing_generators_keeps_what_the_labels_say_of_the_judge():
+    rows = rows_of({"A": met(0.6), "B": met(0.5), "C": met(0.2)})
+    scores = pb.score(rows.assign(human=rows["human"].mask(rows["generator"] == "C")), generators=["C"])
+    assert "Use the judge j" in answer(scores) and "labels on all generators" in answer(scores)
+
+
+def test_a_tiny_domain_is_named_as_the_cause_of_wide_intervals():
+    rows = unlabelled({"A": at_random(0, 40, rate=0.7), "B": at_random(1, 40)}, domains="x" + "y" * 39)
+    assert "a domain with very few tasks" in said(pb.score(rows))
+
+
+def test_a_gate_does_not_pass_on_the_mean_of_judges_if_one_of_them_fails_it():
+    rows = unlabelled({"A": met(0.5), "B": met(0.5)}, {"x": erring(0, 0), "y": favouring_b})
+    assert pb.compare(rows, "A", "B", margin=20)[["low", "gate"]].tolist() == [
+        pytest.approx(-17, abs=1),
+        "INCONCLUSIVE",
+    ]
+    assert pb.compare(rows, "A", "B", margin=35)["gate"] == "PASS"
+
+
+def test_a_row_with_no_rank_costs_only_those_a_place_that_it_surely_beats():
+    rows = unlabelled({"unsure": met(0.7), "A": met(0.6), "B": met(0.5), "C": met(0.1)})
+    rows["verdict"] = rows["verdict"].mask((rows["generator"] == "unsure") & (rows["criterion_id"] < 4))
+    assert pb.score(rows).generators["rank"].dropna().to_dict() == {"A": 1, "B": 2, "C": 4}

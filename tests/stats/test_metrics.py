@@ -5,11 +5,13 @@ from itertools import product
 import numpy as np
 import pandas as pd
 import pytest
+import statsmodels.formula.api as smf
 from scipy import stats
-from sklearn.metrics import f1_score
+from sklearn.metrics import accuracy_score, cohen_kappa_score, confusion_matrix, f1_score
 
 import profbench_utils as pb
-from profbench_utils.stats.generators import pareto_frontier
+from profbench_utils.stats.intervals import mean_over_tasks
+from profbench_utils.stats.ranking import pareto_frontier
 from tests.samples import VERDICTS, value, write
 from tests.simulation import verdict_sheet
 
@@ -45,6 +47,42 @@ def test_macro_f1_of_every_slice_matches_scikit_learn(seed):
     for name, f1 in found.items():
         rows = sheet[(name == "All") | (sheet["domain"] == name) | sheet["criterion_type"].str.contains(name)]
         assert f1 == pytest.approx(100 * f1_score(list(rows["human"]), list(rows["verdict"]), average="macro"))
+
+
+def test_the_figures_that_papers_report_match_scikit_learn():
+    sheet = verdict_sheet(1)
+    human, verdict, records = list(sheet["human"]), list(sheet["verdict"]), pb.score(sheet).records
+    rates = 100 * confusion_matrix(human, verdict, normalize="true")
+    expected = {"accuracy": 100 * accuracy_score(human, verdict), "kappa": cohen_kappa_score(human, verdict)}
+    expected |= {"false_yes_rate": rates[0, 1], "false_no_rate": rates[1, 0]}
+    expected["leniency"] = 100 * (np.mean(verdict) - np.mean(human))
+    for metric, figure in expected.items():
+        assert value(records, metric, "low") < value(records, metric) < value(records, metric, "high")
+        assert value(records, metric) == pytest.approx(figure)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_scores_on_different_tasks_are_statsmodels_fit_of_generator_and_task(seed):
+    sheet = verdict_sheet(1, 14, seed=seed).drop(columns="human").astype({"task_id": "str", "generator": "str"})
+    report = sheet.groupby(["task_id", "generator"]).ngroup()
+    sheet = sheet[np.random.default_rng(seed).random(report.max() + 1)[report] < 0.7]
+    reports = pb.sample_scores(sheet)
+    tasks = reports.drop_duplicates("task_id").set_index("task_id")
+    weight = 1 / tasks.groupby("domain")["domain"].transform("size")
+    fit = smf.wls("score ~ generator + task_id", reports, weights=reports["task_id"].map(weight)).fit()
+    by_labels = pb.score(sheet.assign(human=sheet["verdict"], verdict=sheet.index % 3 == 0)).generators["score"]
+    for name, score in pb.score(sheet).generators["score"].items():
+        assert by_labels[name] == pytest.approx(score)
+        assert score == pytest.approx(
+            np.average(fit.predict(tasks.reset_index().assign(generator=name)), weights=weight)
+        )
+
+
+@pytest.mark.parametrize(("sizes", "df"), [((2, 38), 1.1079), ((2, 2, 2), 3), ((10,), 9)])
+def test_degrees_of_freedom_come_from_the_domains_sizes(sizes, df):
+    """For 2 and 38 it is (1/2 + 1/38)² / (1/4 + 1/(38² × 37))."""
+    parts = np.random.default_rng(0).normal(size=sum(sizes))
+    assert mean_over_tasks(parts, np.repeat(range(len(sizes)), sizes)).df == pytest.approx(df, abs=1e-3)
 
 
 def test_row_order_changes_nothing():
@@ -136,20 +174,15 @@ def test_a_judge_that_is_clearly_worse_does_not_grade_by_default():
     sheet = sheet.assign(verdict=sheet["human"].where(sheet["judge"] == "j0001", ~sheet["human"]))
     sheet["human"] = sheet["human"].where(sheet["generator"] == "g0000")
     scores = pb.score(sheet)
-    assert (
-        scores.grader
-        == pb.compare(scores, "g0000", "g0001")["judge"]
-        == pb.score(sheet, None, ["g0001"]).grader
-        == "j0001"
-    )
-    assert scores.generators.query("not main")["judge"].to_dict() == {"g0002": "j0000"}
+    assert pb.compare(scores, "g0000", "g0001")["judge"] == "j0001"
+    assert pb.score(sheet, None, ["g0001"]).generators["judge"].item() == "j0001"
     table3 = pb.tables.generators(scores).data
-    assert dict(zip(table3["generator"], table3["judge"], strict=True)) == {
+    assert table3.set_index("generator")["graded_by"].to_dict() == {
         "g0000": "j0001",
         "g0001": "j0001",
         "g0002": "j0000",
     }
-    assert "what graded them: g0002" in repr(pb.findings.generators(scores))
+    assert "a usable judge in common with the rest: g0002" in repr(pb.findings.generators(scores))
 
 
 def test_no_corrected_score_from_labels_on_one_domain():
@@ -159,9 +192,10 @@ def test_no_corrected_score_from_labels_on_one_domain():
         assert pd.notna(value(records, "corrected_score", generator="g0000")) == shown
 
 
-def test_the_judge_of_a_new_model_grades_before_a_judge_of_labelled_reports():
+def test_each_generators_samples_are_by_a_judge_that_graded_it():
     sheet = verdict_sheet().query("(judge == 'j0001') == (generator == 'g0002')")
-    assert pb.score(sheet.assign(human=sheet["human"].mask(sheet["judge"] == "j0001"))).grader == "j0001"
+    samples = pb.sample_scores(sheet.assign(human=sheet["human"].mask(sheet["judge"] == "j0001")))
+    assert dict(samples[["generator", "judge"]].to_numpy()) == {"g0000": "j0000", "g0001": "j0000", "g0002": "j0001"}
 
 
 @pytest.mark.parametrize("judge", ["j0000", "j0001"])

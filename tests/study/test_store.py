@@ -162,7 +162,7 @@ def test_a_second_opinion_must_say_whether_it_is_a_rater_or_a_correction(folder)
     with pytest.raises(pb.InputError, match=r"--rater.*--replace"):
         pb.add(folder, label("No"))
     assert pb.add(folder, label("No"), replace=True).labels["human"].tolist() == [False]
-    assert pb.add(folder, label("Yes"), rater="second").labelled_pairs()["tied"].sum() == 1
+    assert pb.add(folder, label("Yes"), rater="second").labelled_pairs()["no_majority"].sum() == 1
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,121 @@
+"""Results as a terminal shows them: the answer first, and nothing wider than WIDTH."""
+
+import textwrap
+from collections.abc import Iterable
+from dataclasses import replace
+
+import pandas as pd
+
+from profbench_utils.display import differences, findings, tables
+from profbench_utils.display.exhibit import Exhibit, basis, origin
+from profbench_utils.display.markup import plain_table
+from profbench_utils.display.names import shortened
+from profbench_utils.display.text import number, one_line
+from profbench_utils.errors import Missing, log
+from profbench_utils.stats.contrasts import comparison, pair_gaps
+from profbench_utils.stats.results import Scores
+from profbench_utils.study.schema import CRITERION
+
+WIDTH = 100
+_LOSSES_NAMED = 5
+
+
+def _print(paragraphs: Iterable[str], mark: str = "") -> None:
+    for paragraph in paragraphs:
+        lines = textwrap.wrap(
+            one_line(paragraph), WIDTH, initial_indent=mark, subsequent_indent=" " * len(mark), break_on_hyphens=False
+        )
+        for line in lines:
+            print(line.replace("\xa0", " "))
+
+
+def _print_table(table: pd.DataFrame) -> None:
+    """Columns that do not fit go on below, beside the first again."""
+    table = table.rename(columns=shortened(table.columns)).apply(lambda cells: cells.map(shortened(cells)))
+    widths = [max(map(len, plain_table(table.iloc[:, [place]]).splitlines())) for place in range(table.shape[1])]
+    blocks = [[0]]
+    for place in range(1, len(widths)):
+        if sum(widths[other] + 2 for other in blocks[-1]) + widths[place] > WIDTH and len(blocks[-1]) > 1:
+            blocks.append([0])
+        blocks[-1].append(place)
+    print("\n\n".join(plain_table(table.iloc[:, block]) for block in blocks))
+
+
+def _print_section(exhibit: Exhibit, sentences: Iterable[str] = ()) -> None:
+    assert exhibit.table is not None
+    _print([exhibit.title])
+    _print_table(exhibit.table)
+    _print([exhibit.caption])
+    _print(sentences, "- ")
+
+
+def print_routing(exhibit: Exhibit) -> None:
+    assert exhibit.table is not None
+    _print(exhibit.sentences)
+    print()
+    plans = exhibit.table["Kind"].str.capitalize() + ": " + exhibit.table["Plan"] + "."
+    _print_section(replace(exhibit, table=exhibit.table.drop(columns="Plan")), plans)
+    _print(exhibit.origin.splitlines()[:1])
+
+
+def print_scores(scores: Scores, details: bool) -> None:
+    answer = findings.in_short(scores).sentences
+    _print(answer)
+    for board, table, said in [
+        (scores.generators, tables.generators, findings.generators),
+        (scores.judges, tables.judges, findings.judges),
+    ]:
+        if len(board):
+            print()
+            _print_section(
+                table(scores, brief=not details), [own for own in said(scores).sentences if own not in answer]
+            )
+    print()
+    _print([origin(scores).splitlines()[0] + ("" if details else " --details prints every column.")])
+    try:
+        scores.leaderboard()
+    except Missing as lack:  # the judges may have graded only the labelled pairs
+        log.info(lack)
+
+
+def _gate(first: str, second: str, found: pd.Series) -> str:
+    margin, low, high = found[["margin", "gate_low", "high"]]
+    if found["gate"] == "PASS":
+        how = f"is at most {number(-low)} points behind" if low < 0 else "is not behind"
+    elif found["gate"] == "FAIL":
+        how = f"is at least {number(-high)} points behind"
+    elif not found["doubt"]:
+        how = f"may be up to {number(-low)} points behind"
+    else:
+        reason = f" {differences.contested(first, second, found)}" if found["ahead"] else ""  # or it follows
+        return f"INCONCLUSIVE: {first} may be over {margin:g} points behind {second}.{reason}"
+    if found.get("unanswered") and found["gate"] != "FAIL":
+        second += f" if the {found['unanswered']:,} tasks that only {second} answered count as lost"
+    return f"{found['gate']}: {first} {how} {second}, and the margin is {margin:g}."
+
+
+def print_comparison(scores: Scores, first: str, second: str, found: pd.Series) -> None:
+    what = f"Score by {basis(found, scores.study)}" if "basis" in found else "Macro-F1"
+    _print([_gate(first, second, found)] if "gate" in found else [])
+    _print([differences.difference(first, second, found), f"{what}, paired by task; tasks: {found['tasks']:,}."])
+    if not found.get("judge_checked", True):
+        _print([f"No label has checked the judge. {differences.SHEET}"])
+    if "parts" in found:
+        _print([*differences.on_evidence(first, second, found), *differences.largest_parts(found)], "- ")
+    if found.get("gate", "PASS") != "PASS" and "parts" in found and found["doubt"] in (None, "few tasks"):
+        _print_losses(scores, first, second)
+
+
+def _print_losses(scores: Scores, first: str, second: str) -> None:
+    gaps = (
+        pair_gaps(scores, comparison(scores, first, second))
+        .dropna()
+        .query("points < -1e-9")
+        .nsmallest(_LOSSES_NAMED, "points")
+    )
+    if len(gaps):
+        print()
+        _print([f"The criteria on which {first} lost most:"])
+    for row in gaps.merge(scores.study.criteria[[*CRITERION, "criterion"]]).itertuples():
+        words = f": {textwrap.shorten(row.criterion, 2 * WIDTH, placeholder='…')}" if pd.notna(row.criterion) else "."
+        _print([f"{number(row.points, 2)} on task {row.task_id}, criterion {row.criterion_id}{words}"], "- ")
