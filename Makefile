@@ -13,7 +13,7 @@ names = $(basename $(notdir $(1)))
 NOTEBOOKS := $(call names,$(shell grep -l '"parameters"' notebooks/*.ipynb))
 ON_STUDIES := $(filter-out $(call names,$(shell grep -l '"paper-only"' notebooks/*.ipynb)),$(NOTEBOOKS))
 PUBLIC := summhay ttcw iatrobench prisma draco
-CODE := $(wildcard profbench_utils/*.py $(addsuffix /*.py,$(addprefix profbench_utils/,study readers stats display notebook pages)))
+CODE := $(wildcard profbench_utils/*.py $(addsuffix /*.py,$(addprefix profbench_utils/,study stats display notebook pages)))
 STUDY ?= studies/profbench
 
 # A notebook writes its provenance file last, and nothing at all if it fails.

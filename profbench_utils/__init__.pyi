@@ -1,6 +1,7 @@
 from . import paper as paper
 from .api import allocate as allocate
 from .api import compare as compare
+from .api import load as load
 from .api import pair_gaps as pair_gaps
 from .api import route as route
 from .api import sample_scores as sample_scores
@@ -23,4 +24,3 @@ from .notebook.parameters import parameters as parameters
 from .pages.explorer import Explorer as Explorer
 from .readers.loading import add as add
 from .readers.loading import init as init
-from .readers.loading import load as load

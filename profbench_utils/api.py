@@ -1,4 +1,4 @@
-"""Score, compare, allocate and route: what the notebooks and the commands both call."""
+"""Load, score, compare, allocate and route: what the notebooks and the commands both call."""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -8,18 +8,30 @@ import pandas as pd
 
 from profbench_utils import paper
 from profbench_utils.errors import InputError, Missing, warn_unused
-from profbench_utils.readers.allocation_files import read_scores, read_variances
-from profbench_utils.readers.loading import Source, load, study_of
-from profbench_utils.readers.sheets import read_sheet
+from profbench_utils.paths import located
 from profbench_utils.stats import contrasts
 from profbench_utils.stats.allocation import Allocation, allocation
 from profbench_utils.stats.results import Scores
 from profbench_utils.stats.routing import Routing, best_routing
 from profbench_utils.stats.selection import Names, check_unscored, select
 from profbench_utils.stats.sums import TASK
+from profbench_utils.study.folders import Source, own_copy, stored
 from profbench_utils.study.schema import Study, choose
 
 Unscored = Literal["apart", "no"]
+
+
+def load(source: Source | Study, *, columns: Mapping[str, str] | None = None, sheet: str | None = None) -> Study:
+    """A study from its folder, a file, a DataFrame, or a name: paper, example, one in studies/, or a data set's.
+
+    `columns` gives a file's heading for some of our names, as {"task_id": "prompt_id"}. `sheet` picks a workbook's.
+    """
+    source = own_copy(source)
+    if not columns and sheet is None and (study := stored(source)):
+        return study
+    from profbench_utils.readers.loading import assemble  # only now, so that no stored study depends on a reader
+
+    return assemble(source, (), columns, sheet)
 
 
 def score(
@@ -148,7 +160,11 @@ def allocate(
     """
     if cost not in ("samples", "criteria", "usd"):
         raise InputError("cost is samples, criteria or usd.")
-    if isinstance(source, pd.DataFrame) or (isinstance(source, str | Path) and Path(source).is_file()):
+    if isinstance(source, pd.DataFrame) or (isinstance(source, str | Path) and located(source).is_file()):
+        from profbench_utils.readers.allocation_files import read_scores, read_variances
+        from profbench_utils.readers.loading import study_of
+        from profbench_utils.readers.sheets import read_sheet
+
         file = read_sheet(source, columns=columns, sheet=sheet)
         if "verdict" in file or not ("variance" in file or "score" in file):
             source = study_of(file)

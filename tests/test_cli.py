@@ -98,7 +98,7 @@ LAYERS = {
     "stats": {"study"},
     "display": {"study", "stats"},
     "notebook": {"study", "stats", "display", "paper"},
-    "pages": {"study", "readers", "stats", "display", "notebook", "api"},
+    "pages": {"study", "stats", "display", "notebook", "api"},
     "client": {"study"},
     "local": {"study"},
     "models": {"study", "readers", "client", "local"},

@@ -15,7 +15,7 @@ from pathlib import Path
 import pytest
 
 from data.example.source.server import MODEL, serve
-from profbench_utils.readers.loading import load
+from profbench_utils import load
 from profbench_utils.study.store import read_study
 from tests import llama_server
 

@@ -9,10 +9,11 @@ from typer import Argument, Option
 from profbench_utils.cli.analysis import Generators, Judges, Seed, Source, Unscored
 from profbench_utils.cli.options import Columns, SheetName, column_map
 from profbench_utils.errors import InputError
+from profbench_utils.paths import located
 
 
 def _default_page(source: str) -> Path:
-    path = Path(source)
+    path = located(source)
     if path.is_file():  # a report.html here may be another file's
         return Path(f"{path.name}.html")
     return Path(path if path.is_dir() else "", "report.html")
@@ -33,12 +34,11 @@ def report(
     """Write one self-contained HTML page: the answer, its reasons, leaderboards, cost and provenance."""
     from profbench_utils import api
     from profbench_utils.pages.report import report_page
-    from profbench_utils.readers.loading import load
 
     out = out or _default_page(source)
     if out.suffix.lower() not in (".html", ".htm"):
         raise InputError(f"{out} should end in .html.")
-    study = load(source, columns=column_map(columns), sheet=sheet)
+    study = api.load(source, columns=column_map(columns), sheet=sheet)
     page = report_page(api.score(study, judges, generators, unscored=unscored, seed=seed))
     out.parent.mkdir(parents=True, exist_ok=True)
     out.write_text(page, encoding="utf-8")

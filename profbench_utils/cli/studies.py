@@ -8,6 +8,7 @@ from typer import Argument, Option
 from profbench_utils.cli.analysis import Generators
 from profbench_utils.cli.options import Columns, SheetName, column_map
 from profbench_utils.errors import log
+from profbench_utils.paths import located, shown
 
 if TYPE_CHECKING:
     from profbench_utils.study.schema import Study
@@ -80,6 +81,7 @@ def sheet(
     from profbench_utils.stats.drawing import draw
     from profbench_utils.study import labelling, store
 
+    study = located(study)
     with store.editing(study):
         opened = store.read_study(study)
         drawn, record = draw(opened, size, generators, seed, aim)
@@ -87,7 +89,8 @@ def sheet(
         opened.info["draws"] = [*opened.info.get("draws", []), record]
         store.write_study(opened, study)
     how = ", more of them where the judges disagree" if record["judges"] else " at random"
-    log.info(f"Drew {len(drawn)} pairs{how}. Put Yes or No in the human column, then: profbench add {study} {file}")
+    command = f"profbench add {shown(study)} {shown(file)}"
+    log.info(f"Drew {len(drawn)} pairs{how}. Put Yes or No in the human column, then: {command}")
 
 
 def _describe(study: "Study") -> None:

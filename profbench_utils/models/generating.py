@@ -18,8 +18,7 @@ from profbench_utils.client.summary import Summary
 from profbench_utils.errors import InputError, log, some
 from profbench_utils.models.names import claimed, experiment, separate_run
 from profbench_utils.paths import DATA
-from profbench_utils.readers.allocation_files import read_allocation
-from profbench_utils.readers.loading import folder_of, updates_study
+from profbench_utils.study.folders import folder_of, updates_study
 from profbench_utils.study.schema import REPORT, Record, Study, conform
 from profbench_utils.study.store import check_name, read_study, save_reports
 from profbench_utils.study.versions import task_fingerprints
@@ -130,6 +129,8 @@ def with_planned_reports(study: Study, name: str, counts: dict[str, int], length
 
 def plan_samples(study: Study, samples: int | str | Path | None) -> dict[str, int]:
     """How many reports each task gets."""
+    from profbench_utils.readers.allocation_files import read_allocation
+
     task_ids = list(study.tasks["task_id"])
     lite = read_allocation(DATA / "paper" / "figure3_allocation.csv")
     if samples in (None, ""):

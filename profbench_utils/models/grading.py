@@ -28,8 +28,8 @@ from profbench_utils.models.verdicts import (
     judge_settings,
     verdict_row,
 )
-from profbench_utils.readers.loading import folder_of
 from profbench_utils.study import scoring
+from profbench_utils.study.folders import folder_of
 from profbench_utils.study.reply_text import strip_thinking
 from profbench_utils.study.schema import DEFAULTS, TYPE_SEPARATOR, USAGE, WEIGHTS, Record, Study
 

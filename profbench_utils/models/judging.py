@@ -24,7 +24,7 @@ from profbench_utils.models.verdicts import (
     is_local,
     withdrawn_rows,
 )
-from profbench_utils.readers.loading import folder_of, updates_study
+from profbench_utils.study.folders import folder_of, updates_study
 from profbench_utils.study.plans import Plan
 from profbench_utils.study.reply_text import strip_thinking
 from profbench_utils.study.schema import PAIR, Record, Study, choose, positions

@@ -15,7 +15,7 @@ from profbench_utils.errors import InputError, log, warn_unused
 from profbench_utils.models.generating import generate, plan_samples, with_planned_reports
 from profbench_utils.models.judging import describe_judge, gradable_pairs, run_judge
 from profbench_utils.models.verdicts import is_local
-from profbench_utils.readers.loading import folder_of, updates_study
+from profbench_utils.study.folders import folder_of, updates_study
 from profbench_utils.study.schema import Record, Study
 from profbench_utils.study.store import check_name, read_run, read_study
 

@@ -17,9 +17,10 @@ from profbench_utils.display.spreadsheets import write_spreadsheet
 from profbench_utils.errors import InputError
 from profbench_utils.pages import pairs
 from profbench_utils.pages.picture import Cell, Picture, bias_picture, published_picture, yes_picture
-from profbench_utils.readers.sheets import EXCEL_CELL_CHARS
+from profbench_utils.paths import located
 from profbench_utils.stats.results import Scores
-from profbench_utils.study.schema import ALL
+from profbench_utils.study.folders import BUNDLED, nearby
+from profbench_utils.study.schema import ALL, EXCEL_CELL_CHARS
 
 PAGE = 10
 _STYLE = f"<style>{Path(__file__).with_suffix('.css').read_text(encoding='utf-8')}</style>"
@@ -42,11 +43,6 @@ def _button(label: str, action: Callable[[], None]) -> widgets.Button:
     button = widgets.Button(description=label, layout={"width": "auto"})
     button.on_click(lambda _: action())
     return button
-
-
-def _at_home(path: str) -> str:
-    """No shell stands between a text box and the disk, so ~ is expanded here."""
-    return str(Path(path).expanduser()) if path.startswith(("~/", "~\\")) else path
 
 
 def _offer(control: widgets.Widget, options: object) -> None:
@@ -73,9 +69,7 @@ class Explorer:
 
     def _make_controls(self) -> None:
         own = self._first.study
-        nearby = [file.parent for folder in ("studies", "../studies") for file in Path(folder).glob("*/study.json")]
-        others = ["example", "paper", *sorted({str(folder) for folder in nearby})]
-        studies = [(own.name, ""), *((name, name) for name in others if name != own.name)]
+        studies = [(own.name, ""), *((name, name) for name in [*BUNDLED, *nearby()] if name != own.name)]
         self.study = widgets.Dropdown(description="Study", options=studies)
         self.path = widgets.Text(description="or open", placeholder="a folder or a file", continuous_update=False)
         self.measure, self.cut = widgets.Dropdown(description="Picture"), widgets.Dropdown(description="Cut by")
@@ -132,7 +126,7 @@ class Explorer:
         if self._plain_output:
             self._plain_output.update(HTML(""))
         source = self.study.value
-        self._open(lambda: score(_at_home(source), seed=self._first.seed) if source else self._first)
+        self._open(lambda: score(source, seed=self._first.seed) if source else self._first)
 
     def _open(self, scored: Callable[[], Scores]) -> None:
         """The old study goes first, so that it shows neither while the new one loads nor if that fails."""
@@ -233,7 +227,7 @@ class Explorer:
         return pairs.pair_page(self.scores.study, verdicts.sort_values("outcome", kind="stable"), votes)
 
     def _export(self) -> None:
-        file = Path(_at_home(self.file.value.strip()))
+        file = located(self.file.value.strip())
         rows = pairs.for_export(self.scores.study, self.selection, self.with_reports.value)
         try:
             if (

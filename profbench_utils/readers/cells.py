@@ -13,9 +13,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from profbench_utils.readers.sheets import EXCEL_CELL_CHARS, CutText, Sheet
+from profbench_utils.readers.sheets import CutText, Sheet
 from profbench_utils.study.reply_text import parse_verdict
-from profbench_utils.study.schema import TYPE_SEPARATOR, WEIGHTS
+from profbench_utils.study.schema import EXCEL_CELL_CHARS, TYPE_SEPARATOR, WEIGHTS
 
 _YES = {"yes", "y", "true", "t", "1", "1.0", "1,0", "1.00", "1,00", "pass", "met", "ja", "wahr", "oui", "vrai"}
 _NO = {"no", "n", "false", "f", "0", "0.0", "0,0", "0.00", "0,00", "fail", "not met", "nein", "falsch", "non", "faux"}

@@ -1,63 +1,36 @@
-"""Opening a study from wherever it is, making a new one, and adding files to it."""
+"""Reading files and data sets into a study, making a new one, and adding files to it."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace as copy_with
-from functools import wraps
-from os import PathLike
 from pathlib import Path
-from typing import ParamSpec, TypeVar
 
 import pandas as pd
 
 from profbench_utils.errors import InputError, log, some, warn_unused
-from profbench_utils.paths import DATA
+from profbench_utils.paths import located
 from profbench_utils.readers import cells, public
 from profbench_utils.readers.kinds import add_sheet
 from profbench_utils.readers.sheets import Sheet, read_sheets
-from profbench_utils.readers.sheets import Source as Source
 from profbench_utils.study import store
-from profbench_utils.study.schema import PAPER, Average, Clip, Study, check_rule, checksum
-
-EXAMPLE = DATA / "example"
-Arguments = ParamSpec("Arguments")
-Result = TypeVar("Result")
+from profbench_utils.study.folders import Source, folder_of, has_own_folder, not_found, stored
+from profbench_utils.study.schema import Average, Clip, Study, check_rule, checksum
 
 
-def load(source: Source | Study, *, columns: Mapping[str, str] | None = None, sheet: str | None = None) -> Study:
-    """A study from its folder, a file, a DataFrame, or a name: paper, example, or a public data set's.
-
-    `columns` gives a file's heading for some of our names, as {"task_id": "prompt_id"}. `sheet` picks a workbook's.
-    """
-    return _assemble(source, (), columns, sheet)
-
-
-def _assemble(
+def assemble(
     source: Source | Study, more: tuple[Source, ...], columns: Mapping[str, str] | None, sheet: str | None
 ) -> Study:
-    study = source if isinstance(source, Study) else _existing_study(source)
-    files = [source, *more] if study is None else more
-    sheets = read_sheets(files, columns=columns, sheet=sheet)
+    study = stored(source)
+    if study is None and not isinstance(source, Study | pd.DataFrame):
+        if isinstance(source, str) and source in public.DATASETS:
+            study = public.read_dataset(source)
+        elif not located(source).is_file():
+            raise not_found(source, list(public.DATASETS))
+    sheets = read_sheets([source, *more] if study is None else more, columns=columns, sheet=sheet)
     if study is None:
         study = study_of(sheets.pop(0))
     for further in sheets:
         study = add_sheet(study, further)
     return study
-
-
-def _existing_study(source: Source) -> Study | None:
-    """None for a file or a DataFrame."""
-    if isinstance(source, pd.DataFrame):
-        return None
-    if not isinstance(source, str | PathLike):
-        raise InputError(f"Give a study, its folder or name, a file or a DataFrame, not {type(source).__name__}.")
-    if isinstance(source, str) and not Path(source, "study.json").exists():  # a study of that name comes first
-        if source == "paper":
-            return Study(info=dict(PAPER))
-        if source == "example":
-            return store.read_study(EXAMPLE)
-        if source in public.DATASETS:
-            return public.read_dataset(source)
-    return store.read_study(Path(source)) if Path(source).is_dir() else None
 
 
 def study_of(sheet: Sheet) -> Study:
@@ -80,11 +53,11 @@ def init(
     sheet: str | None = None,
 ) -> Study:
     """Make a study folder from a source and any further files. Nothing is written unless all of them are read."""
-    path = Path(path)
+    path = located(path)
     if labelled_by not in (None, "human", "model"):
         raise InputError("labelled_by is 'human' or 'model'.")
     store.check_vacant(path)
-    study = _detached(_assemble(source, more, columns, sheet))
+    study = _detached(assemble(source, more, columns, sheet))
     del study.info["name"]  # a stored study goes by its folder's name
     given = {"description": description or None, "labelled_by": labelled_by, "average": average, "clip": clip}
     study.info |= {key: value for key, value in given.items() if value is not None}
@@ -117,51 +90,13 @@ def add(
             study = add_sheet(study, new, replace)
         return study
 
-    if isinstance(path, Study) and not _has_own_folder(path):
+    if isinstance(path, Study) and not has_own_folder(path):
         log.warning(f"{path.name} has no folder of its own, so only the result has the new rows. `init` can store it.")
         return extended(_detached(path))
     folder = folder_of(path)
     with store.editing(folder):
         store.write_study(extended(store.read_study(folder)), folder)
     return store.read_study(folder)
-
-
-def folder_of(study: Path | str | Study) -> Path:
-    """The folder that a change to the study goes to."""
-    if not isinstance(study, Study):
-        return Path(study)
-    if study.path is None or not _has_own_folder(study):
-        raise InputError(f"{study.name} has no folder of its own to write to. Give it one with pb.init(FOLDER, study).")
-    if edited := _edited_parts(study):
-        raise InputError(
-            f"The {' and '.join(edited)} of {study.name} were changed in memory, but this works on its folder. "
-            f"Store the changed study with pb.init(FOLDER, study), or pass {str(study.path)!r} to use it as stored."
-        )
-    return study.path
-
-
-def updates_study(run: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
-    """For a run that writes to a study's folder: a `Study` that it was given then holds the new rows too."""
-
-    @wraps(run)
-    def run_and_update(*args: Arguments.args, **named: Arguments.kwargs) -> Result:
-        given = [one for one in (*args, *named.values()) if isinstance(one, Study)]
-        try:
-            return run(*args, **named)
-        finally:  # a run that stops has saved what it got
-            for study in given:
-                if study.path and _has_own_folder(study) and not _edited_parts(study):
-                    vars(study).update(vars(store.read_study(study.path)))
-
-    return run_and_update
-
-
-def _edited_parts(study: Study) -> list[str]:
-    return [part for part, rows in study.as_read.items() if not getattr(study, part).equals(rows)]
-
-
-def _has_own_folder(study: Study) -> bool:
-    return study.path is not None and study.path.resolve() != EXAMPLE.resolve()  # the example is part of the package
 
 
 def _name_rater(sheets: list[Sheet], rater: str) -> None:
@@ -178,8 +113,8 @@ def _detached(study: Study) -> Study:
     """A copy with no folder, which knows where its documents are."""
     if study.published:
         raise InputError("The paper's tables have no rows to make a study from. Use --from profbench.")
-    stored = _documents_of(study, study.path) if study.path else {}
-    return copy_with(study, path=None, info=study.info | {"name": study.name}, documents=stored | study.documents)
+    held = _documents_of(study, study.path) if study.path else {}
+    return copy_with(study, path=None, info=study.info | {"name": study.name}, documents=held | study.documents)
 
 
 def _documents_of(study: Study, folder: Path) -> dict[str, Path]:

@@ -13,21 +13,22 @@ from dataclasses import dataclass
 from itertools import chain, count, islice
 from pathlib import Path
 from sys import intern
-from typing import Any, NoReturn, TypeAlias
+from typing import Any, NoReturn
 
 import numpy as np
 import pandas as pd
 from pydantic_core import from_json
 
 from profbench_utils.errors import InputError, log, some
+from profbench_utils.paths import located, shown
 from profbench_utils.readers.headings import ALIASES, RATER_COLUMN, Headings, lower_key
+from profbench_utils.study.folders import Source
+from profbench_utils.study.schema import EXCEL_CELL_CHARS
 
 MAX_BYTES = 1_000_000_000
 MAX_ROWS = 5_000_000
 MAX_TITLE_ROWS = 50
-EXCEL_CELL_CHARS = 32_767
 
-Source: TypeAlias = Path | str | pd.DataFrame
 Row = tuple[int, list[Any]]
 
 
@@ -120,9 +121,9 @@ def _read(source: Source, headings: Headings, tab_name: str | None) -> Sheet:
         _check_size("The DataFrame", len(frame), MAX_ROWS, "rows")
         cells = frame.astype(object).where(frame.notna(), None).set_axis(range(1, len(frame) + 1))
         return Sheet("The DataFrame", headings.apply("The DataFrame", cells))
-    file = Path(source)
+    file = located(source)
     if not file.is_file():
-        raise InputError(f"There is no file or study at {file}.")
+        raise InputError(f"There is no file at {shown(file)}.")
     _check_size(file, file.stat().st_size, MAX_BYTES, "bytes")
     if _is_workbook(file):
         return _read_workbook(file, headings, tab_name)

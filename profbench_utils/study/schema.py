@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any, Literal, get_args
 
@@ -16,6 +16,7 @@ TYPE_SEPARATOR = "; "
 UNNAMED = "unnamed"  # the rater of labels that name none
 WEIGHTS = {"Critical": 4, "Major": 3, "Minor": 2, "Additional": 1}
 UNKNOWN = "--------"  # in a fingerprint, the digest of a text that the study lacks
+EXCEL_CELL_CHARS = 32_767
 MAX_PAIRS = 20_000_000
 PAPER = {  # a study with no rows: its verdicts and samples were never released
     "name": "paper",
@@ -192,6 +193,20 @@ class Study:
     @property
     def published(self) -> bool:
         return bool(self.info.get("published"))
+
+    def edited_parts(self) -> list[str]:
+        """The tables that were changed in memory since the folder was read."""
+        return [part for part, rows in self.as_read.items() if not getattr(self, part).equals(rows)]
+
+    def reload(self) -> None:
+        """Read the folder again, for what has been added to it since. Changes made in memory are dropped."""
+        from profbench_utils.study.store import read_study  # which imports this file
+
+        if self.path is None:
+            raise InputError(f"{self.name} has no folder to read again.")
+        current = read_study(self.path)
+        for part in fields(self):
+            setattr(self, part.name, getattr(current, part.name))
 
     def check_size(self) -> None:
         """Refuse a study whose pairs, or whose verdict table, would not fit in memory."""

@@ -15,6 +15,7 @@ import pandas as pd
 from pydantic_core import from_json
 
 from profbench_utils.errors import InputError
+from profbench_utils.paths import shown
 from profbench_utils.study.names import claim_name as claim_name
 from profbench_utils.study.schema import (
     COLUMNS,
@@ -149,7 +150,7 @@ def save_reports(path: Path | str, generator: str, record: Record, rows: Any) ->
 def _read_info(path: Path) -> Record:
     finish_change(path)
     if not (path / "study.json").is_file():
-        raise InputError(f"{path} is not a study. Make one with `profbench init {path} --from SOURCE`.")
+        raise InputError(f"{path} is not a study. Make one with `profbench init {shown(path)} --from SOURCE`.")
     info = _parse(path / "study.json")
     if info.get("format") not in range(1, FORMAT + 1):
         raise InputError(f"{path} has study format {info.get('format')}; this release reads 1 to {FORMAT}. Upgrade it.")

@@ -3,10 +3,9 @@
 import pandas as pd
 import pytest
 
-from profbench_utils import models, score
+from profbench_utils import add, load, models, score
 from profbench_utils.errors import InputError, RunStopped
 from profbench_utils.paths import DATA
-from profbench_utils.readers.loading import add, load
 from profbench_utils.study.plans import Plan, Route
 from profbench_utils.study.store import read_study
 from tests.mock_endpoint import error, ok
