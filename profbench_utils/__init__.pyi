@@ -1,5 +1,6 @@
 from . import paper as paper
 from .api import allocate as allocate
+from .api import can_compare as can_compare
 from .api import compare as compare
 from .api import load as load
 from .api import pair_gaps as pair_gaps
@@ -24,3 +25,17 @@ from .notebook.parameters import parameters as parameters
 from .pages.explorer import Explorer as Explorer
 from .readers.loading import add as add
 from .readers.loading import init as init
+from .stats.allocation import pilots as pilots
+from .stats.intervals import FEWEST_TASKS as FEWEST_TASKS
+from .stats.intervals import MAX_UNSCORED as MAX_UNSCORED
+from .stats.intervals import mean_over_tasks as mean_over_tasks
+from .stats.intervals import task_weights as task_weights
+from .stats.own_metrics import LABELS as LABELS
+from .stats.own_metrics import measure_generators as measure_generators
+from .stats.own_metrics import measure_judges as measure_judges
+from .stats.own_metrics import orders as orders
+from .stats.ranking import pareto_frontier as pareto_frontier
+from .stats.vendors import openness as openness
+from .stats.vendors import vendor as vendor
+from .study.schema import choose as choose
+from .study.schema import split_types as split_types

@@ -102,6 +102,11 @@ def compare(
     return (contrasts.of_judges if are_judges else contrasts.of_generators)(scores, first, second, margin)
 
 
+def can_compare(scores: Scores, first: str, second: str) -> bool:
+    """Whether two generators share a task on which one judge, or the labels, graded both."""
+    return scores.comparisons.of(first, second) is not None
+
+
 def pair_gaps(study: Source | Study | Scores, first: str, second: str, judge: str | None = None) -> pd.DataFrame:
     """A row per criterion: how often each of two generators meets it, and its `points` of what `compare` gives."""
     scores = to_compare(study, judge, "apart")
@@ -156,10 +161,14 @@ def allocate(
 ) -> Allocation:
     """Samples per task for a budget, or the smallest budget for a target deviation of the overall score.
 
-    The source is a study, a table of scores or a table of variances. For a study, `cost` is the budget's unit.
+    The source is a study, a table of scores such as `sample_scores` gives, or a table of variances.
+    For a study, `cost` is the budget's unit.
     """
     if cost not in ("samples", "criteria", "usd"):
         raise InputError("cost is samples, criteria or usd.")
+    is_from_sample_scores = isinstance(source, pd.DataFrame) and {"score", "stratum", "cost"} <= set(source)
+    if is_from_sample_scores and cost == "samples" and not (judge or generators or columns):
+        return allocation(source, budget, target, method)
     if isinstance(source, pd.DataFrame) or (isinstance(source, str | Path) and located(source).is_file()):
         from profbench_utils.readers.allocation_files import read_scores, read_variances
         from profbench_utils.readers.loading import study_of

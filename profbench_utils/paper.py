@@ -8,10 +8,12 @@ from profbench_utils.paths import DATA
 from profbench_utils.stats.records import as_records
 from profbench_utils.stats.results import Scores
 from profbench_utils.stats.selection import select
+from profbench_utils.study import schema
 from profbench_utils.study.schema import ALL, PAPER, Study, choose
 
 FOLDER = DATA / "paper"
 ADAPTIVE_JUDGE = "gpt-oss-120b (adaptive)"
+WEIGHTS = schema.WEIGHTS
 DOMAINS = ["Physics", "Chemistry", "Finance", "Consulting"]
 _SLICES = [*DOMAINS, "Extraction", "Reasoning", "Style"]
 _BIASES = {"bias_o3": "o3", "bias_r1_0528": "r1-0528", "bias_grok4": "grok4"}

@@ -8,7 +8,7 @@ import pandas as pd
 
 from profbench_utils.display import differences, findings, tables
 from profbench_utils.display.exhibit import Exhibit, basis, origin
-from profbench_utils.display.markup import plain_table
+from profbench_utils.display.markup import blocks, plain_table
 from profbench_utils.display.names import shortened
 from profbench_utils.display.text import number, one_line
 from profbench_utils.errors import Missing, log
@@ -33,12 +33,8 @@ def _print_table(table: pd.DataFrame) -> None:
     """Columns that do not fit go on below, beside the first again."""
     table = table.rename(columns=shortened(table.columns)).apply(lambda cells: cells.map(shortened(cells)))
     widths = [max(map(len, plain_table(table.iloc[:, [place]]).splitlines())) for place in range(table.shape[1])]
-    blocks = [[0]]
-    for place in range(1, len(widths)):
-        if sum(widths[other] + 2 for other in blocks[-1]) + widths[place] > WIDTH and len(blocks[-1]) > 1:
-            blocks.append([0])
-        blocks[-1].append(place)
-    print("\n\n".join(plain_table(table.iloc[:, block]) for block in blocks))
+    parts = blocks([width + 2 for width in widths], WIDTH + 2)
+    print("\n\n".join(plain_table(table.iloc[:, part]) for part in parts))
 
 
 def _print_section(exhibit: Exhibit, sentences: Iterable[str] = ()) -> None:

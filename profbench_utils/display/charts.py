@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable
+from itertools import count
 from zlib import crc32
 
 import numpy as np
@@ -14,8 +15,9 @@ from matplotlib.figure import Figure
 from matplotlib.text import Text
 from matplotlib.ticker import LogLocator, NullLocator
 
-from profbench_utils.display.markup import latex
+from profbench_utils.display.latex import latex
 from profbench_utils.display.names import LONGEST, shortened
+from profbench_utils.display.placing import NUMBER, write_names
 from profbench_utils.display.style import BLUE, GREEN, GREY, ORANGE, PINK, RED, SKY, add_fonts, use_style
 from profbench_utils.display.text import LEFT_TO_RIGHT, one_line
 from profbench_utils.stats.vendors import vendor
@@ -68,10 +70,12 @@ def labels(names: Iterable[object], most: int = LONGEST, among: Iterable[object]
 
 
 def key(figure: Figure) -> str:
-    """What the figure's transliterated names stand for."""
+    """What the figure's numbered points and transliterated names stand for."""
+    numbered = [str(text.get_label()) for ax in figure.axes for text in ax.texts if text.get_label()]
     drawn = "\n".join(text.get_text() for text in figure.findobj(Text)) if _transliterated else ""
-    entries = sorted(entry for label, entry in _transliterated.items() if label in drawn)
-    return f"Transliterated for want of a font: {'; '.join(entries)}." if entries else ""
+    spelt = sorted(entry for label, entry in _transliterated.items() if label in drawn)
+    keys = {"For want of room": numbered, "Transliterated for want of a font": spelt}
+    return " ".join(f"{reason}: {'; '.join(entries)}." for reason, entries in keys.items() if entries)
 
 
 def legend_above(ax: Axes, columns: int = 3, handlelength: float = 2) -> None:
@@ -129,34 +133,22 @@ def _name_colour(name: str) -> str:
 
 
 def name_points(ax: Axes, x: pd.Series, y: pd.Series, among: Iterable[object] = ()) -> None:
-    """Write each point's name from the index beside it, clear of the dots and the other names. Call it last."""
-    import textalloc
+    """Write each point's name from the index beside it, clear of lines, dots and other names. Call it last.
 
+    A point with no room for its name gets a number, or nothing, and the caption names it.
+    """
     figure = ax.get_figure(root=True)
     assert figure is not None
+    ax.grid(False)  # its lines would cross the names
     figure.draw_without_rendering()
     figure.set_layout_engine("none")  # the names are placed for the axes' present size
     ax.set(xlim=ax.get_xlim(), ylim=ax.get_ylim())
-    dot = rcParams["lines.markersize"] * figure.dpi / 72
-    # Those with the most neighbours choose first.
-    spots = ax.transData.transform(np.column_stack([x, y]))
-    crowding = (np.abs(spots[:, None] - spots) < [14 * dot, 3 * dot]).all(axis=2).sum(axis=1)
-    order = np.argsort(-crowding, kind="stable")
-    textalloc.allocate(
-        ax,
-        x.to_numpy()[order],
-        y.to_numpy()[order],
-        list(np.array(labels(x.index, among=among))[order]),
-        x_scatter=x.to_numpy(),
-        y_scatter=y.to_numpy(),
-        scatter_sizes=[0.35 * dot] * len(x),
-        textsize=rcParams["font.size"] * 0.74,
-        textcolor=[_name_colour(name) for name in x.index[order]],
-        linecolor="0.55",
-        linewidth=0.5,
-        margin=0.003,
-        min_distance=0.008,
-        max_distance=0.2,
-        nbr_candidates=800,
-        avoid_label_lines_overlap=True,
-    )
+    texts = write_names(ax, np.column_stack([x, y]), labels(x.index, among=among))
+    numbers = count(1 + sum(" is number " in str(text.get_label()) for panel in figure.axes for text in panel.texts))
+    for name, height, text in zip(x.index, y, texts, strict=True):
+        text.set_color(_name_colour(name))
+        if text.get_text() == NUMBER:
+            text.set_text(str(next(numbers)))
+            text.set_label(f"{name} is number {text.get_text()}")
+        elif not text.get_text():
+            text.set_label(f"{name} is the bare dot at {height:.1f}")

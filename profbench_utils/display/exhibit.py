@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 import pandas as pd
 
 from profbench_utils.display import markup
+from profbench_utils.display.latex import latex_table
 from profbench_utils.display.spreadsheets import csv_text
 from profbench_utils.display.text import one_line
 from profbench_utils.stats.generators import MEAN_OF
@@ -17,6 +18,8 @@ from profbench_utils.study.schema import Study
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+
+_BOX = '<div class="exhibit tex2jax_ignore mathjax_ignore">{}</div>'
 
 
 def origin(source: Study | Scores) -> str:
@@ -110,24 +113,36 @@ class Exhibit:
         if self.table is not None:
             about = self.origin.partition("\n")[2]
             texts["md"] = f"{self.markdown()} {markup.markdown(about)}".strip() + "\n"
-            texts["tex"] = f"% {self.full_caption}\n% Needs \\usepackage{{booktabs}}.\n{markup.latex_table(self.table)}"
+            texts["tex"] = f"% {self.full_caption}\n% Needs \\usepackage{{booktabs}}.\n{latex_table(self.table)}"
         files = {kind: content.encode("utf-8", "replace") for kind, content in texts.items()}
         if self.figure:
             files |= {"png": self.png, "pdf": self.image("pdf")}
         return {f"{self.name}.{kind}": content for kind, content in files.items()}
 
+    def _html(self) -> tuple[str, str]:
+        """What stands above the figure, and below it."""
+        above = f"<h3>{markup.html_text(self.title)}</h3>{markup.html_list(self.sentences) if self.sentences else ''}"
+        table = "" if self.table is None else markup.html_table(self.table)
+        return above, f"{table}<p><small>{markup.html_prose(self.note)}</small></p>"
+
     def _repr_html_(self) -> str:
-        parts = [f"<h3>{markup.html_text(self.title)}</h3>"]
-        if self.sentences:
-            parts.append(markup.html_list(self.sentences))
+        (above, below), image = self._html(), ""
         if self.figure:
             source = f"data:image/png;base64,{base64.b64encode(self.png).decode()}"
             look = f"width:{100 * self.figure.get_figwidth():.0f}px;max-width:100%"
-            parts.append(f'<img alt="{markup.html_text(self.title)}" src="{source}" style="{look}">')
-        if self.table is not None:
-            parts.append(markup.html_table(self.table))
-        parts.append(f"<p><small>{markup.html_prose(self.note)}</small></p>")
-        return f'<div class="exhibit tex2jax_ignore mathjax_ignore">{"".join(parts)}</div>'
+            image = f'<img alt="{markup.html_text(self.title)}" src="{source}" style="{look}">'
+        return _BOX.format(above + image + below)
+
+    def show(self) -> None:
+        """In a notebook. The figure is an output of its own, which every viewer of notebooks can draw."""
+        from IPython.display import Image, display
+
+        if self.figure is None:
+            return display(self)
+        above, below = (_BOX.format(part) for part in self._html())
+        display({"text/html": above, "text/plain": self.title}, raw=True)
+        display(Image(self.png, width=round(100 * self.figure.get_figwidth()), alt=self.title))
+        display({"text/html": below, "text/plain": one_line(self.note)}, raw=True)
 
     def __repr__(self) -> str:
         table = [] if self.table is None else [markup.plain_table(self.table)]

@@ -1,32 +1,16 @@
-"""Text that stays text in Markdown, LaTeX, HTML and a terminal, and tables of it."""
+"""Text that stays text in Markdown, HTML and a terminal, and tables of it."""
 
 import html
 import re
+from collections.abc import Sequence
 
 import pandas as pd
 from tabulate import tabulate
 
-from profbench_utils.display.text import BLANK, LEFT_TO_RIGHT, one_line
+from profbench_utils.display.text import BLANK, one_line
 
 _NUMERIC = re.compile(rf"[{BLANK}]?|[<−+]?\$?[\d.,]+(e[-+]?\d+)?( ?[×%])?(\s[\[(].*[\])])?")
 _LONG_WORD = re.compile(r"\S{16}")  # such a name may break anywhere; a number never does
-_LATEX = {char: "\\" + char for char in "&%$#_{}"} | {
-    "\\": r"\textbackslash{}",
-    "~": r"\textasciitilde{}",
-    "^": r"\textasciicircum{}",
-    "<": r"\textless{}",
-    ">": r"\textgreater{}",
-    "|": r"\textbar{}",
-    "[": "{[}",  # after a row's end, [ and * would be options
-    "*": "{*}",
-    "`": r"\textasciigrave{}",
-    "−": "$-$",
-    "×": r"$\times$",
-    "κ": r"$\kappa$",
-    "√": r"$\surd$",
-    "\xa0": "~",
-    LEFT_TO_RIGHT: "",
-}
 
 
 def markdown(text: object) -> str:
@@ -55,10 +39,6 @@ def _commands(text: str) -> list[tuple[int, str]]:
     return [(place % 2, part) for place, part in enumerate(re.split(r"`(profbench [^`\n]*)`", text))]
 
 
-def latex(text: object) -> str:
-    return "".join(_LATEX.get(char, char) for char in one_line(text))
-
-
 def column_sides(table: pd.DataFrame) -> list[str]:
     """Numbers stand at the right of their column."""
     is_numeric = (all(_NUMERIC.fullmatch(str(cell)) for cell in column) for _, column in table.items())
@@ -75,10 +55,14 @@ def plain_table(table: pd.DataFrame) -> str:
     return tabulate(rows, tablefmt="plain", colalign=column_sides(table), disable_numparse=True).replace("\xa0", " ")
 
 
-def latex_table(table: pd.DataFrame) -> str:
-    """With the rules of the booktabs package."""
-    styler = table.style.hide().format(latex).format_index(latex, axis="columns")
-    return styler.to_latex(hrules=True, column_format="".join(side[0] for side in column_sides(table)))
+def blocks(widths: Sequence[float], limit: float, keys: int = 1) -> list[list[int]]:
+    """The columns' places, dealt to tables that fit the limit. The first `keys` columns stand in each."""
+    found = [list(range(min(keys, len(widths))))]
+    for place in range(keys, len(widths)):
+        if sum(widths[other] for other in [*found[-1], place]) > limit and len(found[-1]) > keys:
+            found.append(list(range(keys)))
+        found[-1].append(place)
+    return found
 
 
 def html_table(table: pd.DataFrame) -> str:

@@ -83,13 +83,14 @@ def _against_cost(scores: Scores, board: pd.DataFrame, role: str, label: str) ->
         weak = points["value"] < points["value"].quantile(0.2)
         panels = [part for part in (points[~weak], points[weak]) if len(part)]
         caption += " The lower panel has the weakest fifth, on a coarser scale."
-    figure = Figure(charts.size(1 if len(panels) == 1 else 2.1))
+    figure = Figure(charts.size(1 if len(panels) == 1 else 2.3))
     axes = figure.subplots(len(panels), squeeze=False, height_ratios=[7, 2][: len(panels)])[:, 0]
     for ax, shown in zip(axes, panels, strict=True):
         x = charts.cost_axis(ax, cost)
         ax.vlines(x[shown.index], shown["low"], shown["high"], "0.85", linewidth=1)
         charts.vendor_dots(ax, x[shown.index], shown["value"])
-        ax.set(xlabel=f"{unit} (log scale)", ylabel=label, ymargin=0.08)
+        ax.set(xlabel=f"{unit} (log scale)", ylabel=label, ymargin=0.04 if len(shown) > _CROWD else 0.12)
+        ax.set_xlim(left=x[shown.index].min() / 3)
         ax.set_ylim(ax.get_ylim())  # before the frontier, which runs through both panels
         best = x[points["frontier"]].sort_values()
         ax.step(best, points["value"][best.index], where="post", color="0.8", linewidth=2, zorder=0.8)

@@ -9,6 +9,8 @@ import pandas as pd
 from profbench_utils.display.text import CONTROL
 from profbench_utils.errors import InputError
 
+_LINE = 72  # characters that the widest column shows
+
 
 def _defused(cell: object) -> object:
     """A spreadsheet runs a cell that opens like a formula; an apostrophe in front stops it."""
@@ -34,18 +36,24 @@ def write_spreadsheet(table: pd.DataFrame, file: Path) -> None:
 
 def _workbook(table: pd.DataFrame) -> bytes:
     from openpyxl import Workbook
+    from openpyxl.cell import WriteOnlyCell
     from openpyxl.styles import Alignment
+    from openpyxl.utils import get_column_letter
 
-    book, content = Workbook(), io.BytesIO()
-    tab = book.active
-    for row in [table.columns, *table.astype(object).where(table.notna(), None).to_numpy()]:
-        tab.append([CONTROL.sub("", cell) if isinstance(cell, str) else cell for cell in row])
-    for column in tab.columns:
-        tab.column_dimensions[column[0].column_letter].width = min(80, 8 + max(len(str(cell.value)) for cell in column))
-        for cell in column:
-            cell.alignment = Alignment(wrap_text=True, vertical="top")
-            if isinstance(cell.value, str):
-                cell.data_type = "s"  # or openpyxl stores a leading = as a formula
+    book, content, wrapped = Workbook(write_only=True), io.BytesIO(), Alignment(wrap_text=True, vertical="top")
+    tab, rows = book.create_sheet(), [table.columns, *table.astype(object).where(table.notna(), None).to_numpy()]
+    for place, column in enumerate(zip(*rows, strict=True), 1):
+        tab.column_dimensions[get_column_letter(place)].width = 8 + min(_LINE, max(len(str(c)) for c in column))
     tab.freeze_panes = "A2"
+
+    def as_text(text: str) -> WriteOnlyCell:
+        cell = WriteOnlyCell(tab, CONTROL.sub("", text))
+        cell.data_type = "s"  # or openpyxl stores a leading = as a formula
+        if len(text) > _LINE:  # styles are slow to write
+            cell.alignment = wrapped
+        return cell
+
+    for row in rows:
+        tab.append([as_text(value) if isinstance(value, str) else value for value in row])
     book.save(content)
     return content.getvalue()

@@ -49,6 +49,12 @@ def use_style() -> None:
     _in_use = True
 
 
+def forget_style() -> None:
+    """For a process that has reset rcParams, to run another notebook."""
+    global _in_use
+    _in_use = False
+
+
 def add_fonts(letters: set[str]) -> set[str]:
     """Add installed fonts to `font.family` until it has these letters, and give those that no font has."""
     for family in rcParams["font.family"]:

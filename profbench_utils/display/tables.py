@@ -114,7 +114,7 @@ def generators(scores: Scores, brief: bool = False) -> Exhibit:
             headings["graded_by"] = "Judge"
         elif "judge_score" in headings and data["graded_by"].notna().any():
             notes.append(f"The column beside them is by the {judge_words(data['graded_by'].dropna().iloc[0])}.")
-        if (data["linked"] & (data["tasks"] < scores.pairs["task_id"].nunique())).any():
+        if data["fitted"].any():
             notes.append("They answered different tasks, so scores are adjusted for how hard each task is.")
         if (data["unclipped"] < 0).any():
             headings["unclipped"] = "Before clipping"

@@ -1,9 +1,13 @@
-"""A study's output folder: the notebooks' files, a record of what made them, and a README that shows them all."""
+"""A study's output folder: the notebooks' files, a record of what made them, and a README that shows them all.
+
+A folder holds one run of each notebook. A run with other parameters gets a folder of its own, under `runs`.
+"""
 
 import json
-import platform
+import os
 import re
 import tempfile
+from dataclasses import dataclass, replace
 from importlib.metadata import version
 from pathlib import Path
 
@@ -16,7 +20,7 @@ from profbench_utils.errors import InputError
 from profbench_utils.study.schema import Record, Study, checksum, digest
 from profbench_utils.study.store import study_files, write_atomically
 
-FORMAT = 1
+FORMAT = 2
 _MARK = "<!-- Written by the notebooks. Edits here are overwritten. -->"
 _PACKAGES = "profbench-utils numpy pandas scipy statsmodels matplotlib seaborn pulp highspy papermill"
 _LONG_TABLE = 25
@@ -30,68 +34,158 @@ def provenance(study: Study) -> Record:
         inputs = {file.relative_to(study.path).as_posix(): checksum(file) for file in study_files(study.path)}
     else:
         inputs = study.info.get("inputs", {})
-    versions = {"python": platform.python_version()} | {name: version(name) for name in _PACKAGES.split()}
-    return {"inputs": inputs, "versions": versions}
+    return {"inputs": inputs, "versions": {name: version(name) for name in _PACKAGES.split()}}
 
 
+@dataclass(frozen=True)
 class Folder:
-    def __init__(self, out: str, study: Study) -> None:
-        self.path = Path(out or Path("figures", Path(study.name).name.strip(".") or "study"))
-        self._study, self._provenance = study, provenance(study)
-        self._check()
+    """`source` is the study's `provenance`. `about` is a record's title, place, parameters and notebook file."""
 
-    def write(self, notebook: str, about: Record, items: list[Exhibit | str]) -> int:
-        """Replace what a notebook wrote before, and count its files."""
-        exhibits = [item for item in items if isinstance(item, Exhibit)]
-        contents = [exhibit.files() for exhibit in exhibits]  # slow, so before the lock
-        (self.path / "provenance").mkdir(parents=True, exist_ok=True)
-        with FileLock(Path(tempfile.gettempdir(), f"profbench-{digest(str(self.path.resolve()))}.lock")):
-            self._check()
-            records = self._records()
-            before = records.pop(notebook, {}).get("files", [])
-            taken = {Path(name).stem for record in records.values() for name in record["files"]}
-            files: dict[str, bytes] = {}
-            for exhibit, own in zip(exhibits, contents, strict=True):
-                if exhibit.name in taken:  # a copied notebook must not overwrite its original's files
-                    exhibit.name = f"{notebook}_{exhibit.name}"
-                    own = exhibit.files()
-                files |= own
-            for stale in set(before) - set(files):
-                (self.path / Path(stale).name).unlink(missing_ok=True)
-            for name, content in files.items():
-                (self.path / name).write_bytes(content)
-            record = {"format": FORMAT, **about, **self._provenance, "files": sorted(files)}
-            record["markdown"] = [_section(item) for item in items]
-            write_atomically(self.path / "README.md", [self._readme(records | {notebook: record})])
-            # Last, as make watches it.
-            text = json.dumps(record, indent=1, ensure_ascii=False, default=str)
-            write_atomically(self.path / "provenance" / f"{notebook}.json", [text])
-        return len(files)
+    path: Path
+    study: Study
+    source: Record
 
-    def _records(self) -> dict[str, Record]:
-        return {file.stem: json.loads(file.read_bytes()) for file in (self.path / "provenance").glob("*.json")}
-
-    def _check(self) -> None:
+    def check(self) -> None:
         readme = self.path / "README.md"
         if readme.exists() and _MARK.encode() not in readme.read_bytes():
             raise InputError(f"{readme} is not a gallery and would be overwritten. Choose another output folder.")
-        others = {record["parameters"]["study"] for record in self._records().values()} - {self._study.name}
-        if others:
+        if others := {record["parameters"]["study"] for record in self._records().values()} - {self.study.name}:
             raise InputError(f"{self.path} holds the figures of {min(others)}. Choose another output folder.")
 
-    def _readme(self, records: dict[str, Record]) -> str:
+    def run_with(self, parameters: Record) -> "Folder":
+        given = json.dumps(parameters, sort_keys=True)
+        words = "-".join(re.findall(r"[a-z0-9]+", given.lower()))[:40].rstrip("-")
+        return replace(self, path=self.path / "runs" / f"{words}-{digest(given)}")
+
+    def free_for(self, notebook: str, parameters: Record) -> "Folder":
+        """This folder, unless the notebook has run here with other parameters."""
+        other = self._other_parameters(notebook, parameters)
+        return (
+            self.run_with({name: parameters[name] for name in other}).free_for(notebook, parameters) if other else self
+        )
+
+    def vacate(self, notebook: str, parameters: Record) -> None:
+        """Move the notebook's run to a folder of its own, if it had other parameters than these."""
+        if other := self._other_parameters(notebook, parameters):
+            with self._lock():
+                record = self._records()[notebook]
+                aside = self.run_with({notebook: other}).free_for(notebook, record["parameters"])
+                for file, place in zip(self._files(notebook, record), aside._files(notebook, record), strict=True):
+                    if file.exists():
+                        place.parent.mkdir(parents=True, exist_ok=True)
+                        file.replace(place)
+                aside._write(notebook, record | {"notebook": None})
+                self._write(notebook, None)
+
+    def put(self, notebook: str, about: Record, item: Exhibit | str) -> str:
+        """Write an exhibit or a sentence in place of its last version, and give the name of its section."""
+        files = {} if isinstance(item, str) else item.files()  # slow, so before the lock
+        with self._lock():
+            record = self._record(notebook, about)
+            if isinstance(item, str):
+                name = item
+            else:
+                others = (own for other, own in self._records().items() if other != notebook)
+                if item.name.lower() in {Path(file).stem.lower() for own in others for file in own["files"]}:
+                    item = replace(item, name=f"{notebook}_{item.name}")  # a copy leaves its original's files alone
+                    files = {item.name + Path(file).suffix: content for file, content in files.items()}
+                name = item.name
+            self._delete(record, [file for file in record["files"] if Path(file).stem == name and file not in files])
+            for file, content in files.items():
+                (self.path / file).write_bytes(content)
+            record["files"], record["sections"][name] = sorted({*record["files"], *files}), _section(item)
+            self._write(notebook, record)
+        return name
+
+    def finish(self, notebook: str, about: Record, names: list[str]) -> Path:
+        """After a run of all its cells, drop what a notebook no longer makes. Gives the place of its executed copy."""
+        with self._lock():
+            record = self._record(notebook, about)
+            self._delete(record, [file for file in record["files"] if Path(file).stem not in names])
+            self._write(notebook, record | {"sections": {n: record["sections"][n] for n in names}, "executed": True})
+            for other, own in self._records().items():
+                file = self.path / (own.get("notebook") or "")
+                if file.parent.is_dir() and not file.exists():  # that notebook was deleted
+                    self._clear(other, own)
+        return self._executed(notebook)
+
+    def _record(self, notebook: str, about: Record) -> Record:
+        """The notebook's record, to add to. Figures of the study's earlier data do not stay beside new ones."""
+        self.check()
+        record = self._records().get(notebook)
+        if record and record["inputs"] != self.source["inputs"]:
+            self._clear(notebook, record)
+            record = None
+        (self.path / "provenance").mkdir(parents=True, exist_ok=True)
+        if (file := about["notebook"]) and all(own.is_relative_to(Path.cwd()) for own in (file, self.path.resolve())):
+            about = about | {"notebook": Path(os.path.relpath(file, self.path.resolve())).as_posix()}
+        else:  # any other path would be of this machine alone
+            about = about | {"notebook": None}
+        kept = {key: record[key] for key in ["files", "sections", "executed"] if key in record} if record else {}
+        return {"format": FORMAT, **about, **self.source, "files": [], "sections": {}} | kept
+
+    def _records(self) -> dict[str, Record]:
+        return {file.stem: _read(file) for file in (self.path / "provenance").glob("*.json")}
+
+    def _other_parameters(self, notebook: str, parameters: Record) -> Record:
+        held = self._records().get(notebook, {}).get("parameters", {})
+        return {name: value for name, value in held.items() if parameters.get(name, value) != value}
+
+    def _executed(self, notebook: str) -> Path:
+        return self.path / "notebooks" / f"{notebook}.ipynb"
+
+    def _files(self, notebook: str, record: Record) -> list[Path]:
+        own = [self.path / Path(file).name for file in record["files"]]
+        return own + [self._executed(notebook)] * record.get("executed", False)
+
+    def _delete(self, record: Record, files: list[str]) -> None:
+        for file in files:
+            (self.path / Path(file).name).unlink(missing_ok=True)
+            record["files"].remove(file)
+
+    def _clear(self, notebook: str, record: Record) -> None:
+        for file in self._files(notebook, record):
+            file.unlink(missing_ok=True)
+        self._write(notebook, None)
+
+    def _lock(self) -> FileLock:
+        return FileLock(Path(tempfile.gettempdir(), f"profbench-{digest(str(self.path.resolve()))}.lock"))
+
+    def _write(self, notebook: str, record: Record | None) -> None:
+        file = self.path / "provenance" / f"{notebook}.json"
+        if record:
+            file.parent.mkdir(parents=True, exist_ok=True)
+            write_atomically(file, [json.dumps(record, indent=1, ensure_ascii=False)])
+        else:
+            file.unlink()
+        write_atomically(self.path / "README.md", [self._readme()])
+
+    def _readme(self) -> str:
         links, sections = [], []
-        for name, record in sorted(records.items(), key=lambda entry: (entry[1].get("place", 0), entry[0])):
+        for name, record in sorted(self._records().items(), key=lambda entry: (entry[1].get("place", 0), entry[0])):
             title = record.get("title", name)
             anchor = re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-")
             links.append(f"[{markup.markdown(title)}](#{anchor})")
-            made = f"From `{name}.ipynb`; [inputs, parameters and versions](<provenance/{name}.json>)."
-            if record["inputs"] != self._provenance["inputs"]:
+            file = f"[`{name}.ipynb`](<notebooks/{name}.ipynb>)" if record.get("executed") else f"`{name}.ipynb`"
+            made = f"From {file}; [inputs, parameters and versions](<provenance/{name}.json>)."
+            if record["inputs"] != self.source["inputs"]:
                 made += " **The study has changed since; run it again.**"
-            sections += [f"## {markup.markdown(title)}", made, *record["markdown"]]
-        about = markup.markdown(self._study.info.get("description", ""))
-        parts = [_MARK, f"# {markup.markdown(self._study.name)}", about, " · ".join(links), *sections]
+            sections += [f"## {markup.markdown(title)}", made, *record["sections"].values()]
+        about = markup.markdown(self.study.info.get("description", ""))
+        parts = [_MARK, f"# {markup.markdown(self.study.name)}", about, " · ".join(links), *sections]
         return "\n\n".join(part for part in parts if part)
+
+
+def _read(file: Path) -> Record:
+    record = json.loads(file.read_bytes())
+    if record["format"] > FORMAT:
+        raise InputError(f"{file} has format {record['format']}; this release reads 1 to {FORMAT}. Upgrade it.")
+    if record["format"] == 1:  # its sections had no names, but an exhibit's links to one of its files
+        record["sections"] = {}
+        for section in record.pop("markdown"):
+            linked = re.search(r"\]\(([\w.-]+)\.(?:png|csv)\)", section)
+            record["sections"][linked[1] if linked else section] = section
+    return record | {"format": FORMAT}
 
 
 def _section(item: Exhibit | str) -> str:

@@ -1,55 +1,85 @@
 """What a notebook shows and saves."""
 
-import os
+import json
 import re
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from types import SimpleNamespace, TracebackType
+from types import TracebackType
 from typing import Any
 
 import pandas as pd
-import psutil
 
 from profbench_utils.display.exhibit import Exhibit
 from profbench_utils.display.exhibit import origin as origin_of
+from profbench_utils.display.spreadsheets import write_spreadsheet
 from profbench_utils.display.text import readable
-from profbench_utils.errors import InputError, Missing, log
-from profbench_utils.notebook.folder import Folder
+from profbench_utils.errors import InputError, Missing, log, some
+from profbench_utils.notebook.folder import Folder, provenance
+from profbench_utils.notebook.parameters import OPENED, Parameters
+from profbench_utils.notebook.running_file import running_file
+from profbench_utils.paths import DATA, located, shown
 from profbench_utils.stats.results import Scores
-from profbench_utils.study.schema import Study
+from profbench_utils.study.schema import Record, Study, digest
 
 # These are of one machine, and could hold a secret by mistake.
-_PRIVATE = {"out", "base_url", "judge_base_url", "api_key_env", "judge_api_key_env"}
+_UNRECORDED = {"out", "base_url", "judge_base_url", "api_key_env", "judge_api_key_env"}
 _LAST = 99
 
 
 class Gallery:
-    """Shows a notebook's figures and tables and, at `save`, writes them. A notebook that fails writes nothing.
+    """Shows a notebook's figures and tables, and writes each under its name as it is added.
 
     `with gallery:` turns a Missing error into its sentence, so that the notebook goes on with what the study has.
     `title` and `place` head and order the notebook's section of the folder's README.
     """
 
+    keeps_outputs = False  # whether what is shown goes into an executed copy, which travels with the figures
+
     def __init__(
-        self, notebook: str, source: Study | Scores, parameters: SimpleNamespace, title: str = "", place: int = _LAST
+        self, notebook: str, source: Study | Scores, parameters: Parameters, title: str = "", place: int = _LAST
     ) -> None:
-        study = source.study if isinstance(source, Scores) else source
-        self.notebook, self.origin = _file_name(notebook), origin_of(source)
-        self._is_paper = study.published
+        self._study, self._origin = source.study if isinstance(source, Scores) else source, origin_of(source)
+        file = running_file(notebook)
+        self.notebook = file.stem if file else notebook
         if self.notebook != notebook:
             title, place = "", _LAST
-        given = {name: value for name, value in vars(parameters).items() if name not in _PRIVATE}
-        self._about = {"title": title or self.notebook, "place": place, "parameters": given | {"study": study.name}}
-        self._folder = Folder(getattr(parameters, "out", ""), study)
-        self._items: dict[str, Exhibit | str] = {}
+        self._heading = {"title": title or self.notebook, "place": place, "notebook": file}
+        self._parameters, self._set_up_with = parameters, parameters.used_by_this_cell()
+        self._source = provenance(self._study)
+        self._added: list[str] = []
+        self._unnamed: Counter[int] = Counter()  # by run of a cell
+        parameters.namespace[OPENED] = parameters.study, [self, source, self._study]
+        self._place()[0].check()
+
+    def _place(self) -> tuple[Folder, Record]:
+        """The folder for the parameters as they are now, and what to record there."""
+        given = self._parameters.present()
+        if changed := [name for name, value in self._set_up_with.items() if given.get(name) != value]:
+            raise InputError(f"Run the cell that opens the gallery again: {some(changed, last=' and ')} has changed.")
+        recorded = {name: value for name, value in given.items() if name not in _UNRECORDED}
+        recorded = json.loads(json.dumps(recorded | {"study": self._study.name}, default=str))
+        passed = {name: recorded[name] for name in self._parameters.passed() - _UNRECORDED - {"study"}}
+        usual = Path("figures", Path(self._study.name).name.strip(".") or "study")
+        folder = Folder(located(given["out"]) if given.get("out") else usual, self._study, self._source)
+        if passed and not given.get("out"):  # the usual folder is for default runs
+            folder = folder.run_with(passed)
+        elif self._parameters.injected and not passed:
+            folder.check()
+            folder.vacate(self.notebook, recorded)
+        return folder.free_for(self.notebook, recorded), self._heading | {"parameters": recorded}
+
+    def _put(self, item: Exhibit | str) -> None:
+        folder, about = self._place()
+        self._added.append(folder.put(self.notebook, about, item))
 
     def __enter__(self) -> None:
-        pass
+        self._place()
 
     def __exit__(self, kind: object, error: BaseException | None, trace: TracebackType | None) -> bool:
-        if isinstance(error, Missing) and str(error) not in self._items:
-            self._items[str(error)] = str(error)
+        if isinstance(error, Missing):
+            self._put(str(error))
             print(error)
         return isinstance(error, Missing)
 
@@ -64,15 +94,16 @@ class Gallery:
         headings: Mapping[str, str] | None = None,
         digits: int | None = None,
         origin: str = "",
+        published: bool = False,
+        private: Sequence[str] = (),
     ) -> None:
-        """Show exhibits, matplotlib figures, DataFrames or Series, and keep them for `save`.
+        """Show and write exhibits, matplotlib figures, DataFrames or Series. Adding one again replaces it.
 
         `data` holds a figure's numbers. `headings` picks and names the columns that are printed, and `digits` rounds
-        them; the CSV file has them all. `origin` replaces the line that says where the numbers come from.
-        `number`, such as Table 4, opens the title only where the study is the paper.
+        them; the CSV file has them all, but for the `private` ones, which are shown and never written.
+        `origin` replaces the line that says where the numbers come from. Where the study is the paper, `number`, such
+        as Table 4, opens the title, and the numbers count as computed unless they are marked as `published`.
         """
-        from IPython.display import display
-
         if name and (len(items) > 1 or not re.fullmatch(r"\w[\w.-]*", name) or name.lower() == "readme"):
             raise InputError(f"{name!r} cannot name a file. Add one item, under letters, digits, - and _.")
         for item in items:
@@ -81,17 +112,50 @@ class Gallery:
                 exhibit.caption, exhibit.origin = caption or item.caption, origin or item.origin
                 _warn_unused("by an exhibit, which has its own", data=data, headings=headings, digits=digits)
             else:
-                own_name = name or f"{self.notebook}_{len(self._items) + 1}"
-                exhibit = Exhibit(own_name, title or own_name, origin or self.origin, caption)
+                own_name = name or self._name_from_cell()
+                usual = "Computed here, not published." if self._study.published and not published else self._origin
+                exhibit = Exhibit(own_name, title or own_name, origin or usual, caption)
                 _fill(exhibit, item, data, headings, digits)
-            if number and self._is_paper:
+            if number and self._study.published:
                 exhibit.title = f"{number}. {exhibit.title}"
-            self._items[exhibit.name] = exhibit
-            display(exhibit)
+            saved = _without(exhibit, private, headings or {})
+            self._put(saved)
+            is_ours = self._study.path and self._study.path.is_relative_to(DATA)
+            (saved if self.keeps_outputs and not is_ours else exhibit).show()
+
+    def _name_from_cell(self) -> str:
+        """The same each time that the cell runs. JupyterLab tells a cell by its id, even after an edit."""
+        from IPython import get_ipython
+
+        cells, request = self._parameters.cells, getattr(get_ipython(), "parent_header", {})
+        self._unnamed[len(cells)] += 1
+        cell = request.get("metadata", {}).get("cellId") or cells[-1]
+        return f"{self.notebook}_{digest(cell)[:4]}_{self._unnamed[len(cells)]}"
+
+    def worklist(self, sheet: pd.DataFrame, name: str) -> None:
+        """Write a spreadsheet to edit and add back. It may hold someone's edits by now, so it is never overwritten."""
+        file = self._place()[0].path / f"worklist_{name}.xlsx"
+        if file.exists():
+            self._say(f"{shown(file)} is from an earlier run, and is left as it is. Move it away to get a new one.")
+        elif len(sheet):
+            write_spreadsheet(sheet, file)
+            command = (
+                f"profbench add {shown(self._study.path) if self._study.path else 'STUDY'} {shown(file)} --replace"
+            )
+            self._say(f"Wrote {len(sheet):,} rows. After editing: {command}")
 
     def save(self) -> None:
-        count = self._folder.write(self.notebook, self._about, list(self._items.values()))
-        print(f"Wrote {count} files to {self._folder.path}.")
+        """Say where the files are. `add` has written them already."""
+        self._say(f"The figures and tables are in {shown(self._place()[0].path)}")
+
+    def _say(self, message: str) -> None:
+        if not self.keeps_outputs:  # it has a path of this machine
+            print(message)
+
+    def finish(self) -> Path:
+        """For the runner, after the last cell. Gives the place of the executed copy."""
+        folder, about = self._place()
+        return folder.finish(self.notebook, about, list(dict.fromkeys(self._added)))
 
 
 def _fill(
@@ -107,12 +171,24 @@ def _fill(
         exhibit.figure = item.figure
         exhibit.data = None if data is None else _flat(data)
         pyplot.close(item.figure)  # or the notebook shows it twice
+        if item.figure.get_children() == [item.figure.patch]:
+            raise InputError("This figure is empty. plt.show() closes a figure: leave it out, as the gallery shows it.")
         if data is None or not headings:
             _warn_unused("unless a figure has both data and headings", headings=headings, digits=digits)
     else:
         raise InputError(f"A gallery takes figures and DataFrames, not {type(item).__name__}.")
     if headings and exhibit.data is not None:
         exhibit.table = readable(exhibit.data, headings, digits)
+
+
+def _without(exhibit: Exhibit, columns: Sequence[str], headings: Mapping[str, str]) -> Exhibit:
+    if not columns or exhibit.data is None:
+        return exhibit
+    if unknown := [name for name in columns if name not in exhibit.data]:
+        raise InputError(f"private names {some(unknown)}, but the columns are {some(exhibit.data, 20)}.")
+    printed = [headings.get(name, name) for name in columns]
+    table = None if exhibit.table is None else exhibit.table.drop(columns=printed, errors="ignore")
+    return replace(exhibit, data=exhibit.data.drop(columns=columns), table=table)
 
 
 def _warn_unused(where: str, **arguments: object) -> None:
@@ -127,13 +203,3 @@ def _flat(data: pd.DataFrame | pd.Series) -> pd.DataFrame:
     only_numbers_rows = frame.index.names == [None] and pd.api.types.is_integer_dtype(frame.index)
     repeats_columns = set(frame.index.names) <= set(frame.columns)
     return frame.reset_index(drop=only_numbers_rows or repeats_columns)
-
-
-def _file_name(notebook: str) -> str:
-    """A copy still has its original's name in its code, so the file that Jupyter or papermill opened decides."""
-    parent = psutil.Process().parent()
-    arguments = parent.cmdline() if parent else []
-    for file in map(Path, [os.environ.get("JPY_SESSION_NAME", ""), *arguments]):
-        if file.suffix == ".ipynb" and file.is_file() and f'Gallery(\\"{notebook}\\"'.encode() in file.read_bytes():
-            return file.stem
-    return notebook

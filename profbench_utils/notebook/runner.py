@@ -3,8 +3,9 @@
 import logging
 import shutil
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -12,44 +13,60 @@ import nbformat
 import papermill
 from jupyter_client.kernelspec import KernelSpec
 from jupyter_client.manager import AsyncKernelManager
+from jupyter_core.utils import run_sync
 
 from profbench_utils.errors import InputError, RunStopped, log, some, warn_unused
+from profbench_utils.notebook.executed import LIVE_ONLY, executed_copy
 from profbench_utils.notebook.parameters import assignments
+from profbench_utils.notebook.running_file import opens_gallery
 from profbench_utils.paths import NOTEBOOKS
 
 PAPER_ONLY = "paper-only"  # a tag on the parameters cell
+_KERNELS = 2
 
 
-def _kernel_for(notebook: Path) -> type[AsyncKernelManager]:
-    class ThisPython(AsyncKernelManager):
-        @property
-        def kernel_spec(self) -> KernelSpec:
-            arguments = ["-f", "{connection_file}", "--log-level=CRITICAL", "--HistoryManager.enabled=False"]
-            session = {"JPY_SESSION_NAME": str(notebook.resolve()).replace("$", "$$")}  # as JupyterLab sets it
-            return KernelSpec(argv=[sys.executable, "-m", "ipykernel_launcher", *arguments], env=session)
-
-    return ThisPython
+class _ThisPython(AsyncKernelManager):
+    @property
+    def kernel_spec(self) -> KernelSpec:
+        arguments = ["-f", "{connection_file}", "--log-level=CRITICAL", "--HistoryManager.enabled=False"]
+        return KernelSpec(argv=[sys.executable, "-m", "ipykernel_launcher", *arguments])
 
 
-def run_notebook(notebook: Path, output: Path | None = None, **parameters: Any) -> None:
-    """Execute a notebook. The executed copy is kept only on request, as it can quote reports."""
-    logging.getLogger("papermill").setLevel(logging.ERROR)
+@contextmanager
+def new_kernel() -> Iterator[AsyncKernelManager]:
+    """It starts with its first notebook."""
+    kernel = _ThisPython()
     try:
-        papermill.execute_notebook(
-            str(notebook).replace("{", "{{").replace("}", "}}"),
-            output,
-            parameters,
-            kernel_name="python3",
-            language="python",
-            progress_bar=False,
-            kernel_manager_class=_kernel_for(notebook),
-        )
+        yield kernel
+    finally:
+        if kernel.has_kernel:
+            run_sync(kernel.shutdown_kernel)(now=True)
+
+
+def run_notebook(file: Path, kernel: AsyncKernelManager, **parameters: Any) -> list[Path]:
+    """Execute a notebook, and save its executed copy beside its figures. Gives the folders of its galleries."""
+    logging.getLogger("papermill").setLevel(logging.ERROR)
+    notebook = nbformat.read(file, 4)
+    calls = [f"begin({str(file.resolve())!r})", "end()"]
+    begin, end = (f"import profbench_utils.notebook.kernel\nprofbench_utils.notebook.kernel.{call}" for call in calls)
+    for place, code in [(len(notebook.cells), end), (0, begin)]:
+        notebook.cells.insert(place, nbformat.v4.new_code_cell(code, metadata={"tags": [LIVE_ONLY]}))
+    notebook.nbformat_minor = max(5, notebook.nbformat_minor)  # those cells have ids
+    how = {"kernel_name": "python3", "language": "python", "progress_bar": False, "coalesce_streams": True}
+    try:
+        notebook = papermill.execute_notebook(notebook, None, parameters, km=kernel, **how)
     except papermill.PapermillExecutionError as error:
         if error.ename in ("InputError", "Missing"):
-            raise InputError(error.evalue) from error
-        if error.ename == "RunStopped":
-            raise RunStopped(error.evalue) from error
-        raise RunStopped(f"{notebook} failed.{error}") from error
+            raise InputError(f"{file.name}: {error.evalue}") from error
+        raise RunStopped(f"{file.name}: {error.evalue if error.ename == 'RunStopped' else error}") from error
+    printed = "".join(output.text for output in notebook.cells[-1].outputs if output.get("name") == "stdout")
+    copies = [Path(line) for line in printed.splitlines() if line]
+    shown = {name: value for name, value in parameters.items() if name != "out"}
+    text = executed_copy(notebook, shown | {"study": Path(parameters.get("study", "paper")).resolve().name})
+    for copy in copies:
+        copy.parent.mkdir(exist_ok=True)
+        copy.write_text(text + "\n", encoding="utf-8", newline="\n")  # last, as make watches it
+    return [copy.parent.parent for copy in copies]
 
 
 def _parameters_cell(notebook: Path) -> tuple[list[str], set[str]]:
@@ -81,15 +98,17 @@ def build_figures(
     taken = {option for name in chosen for option in notebooks[name]}
     warn_unused(f"by {some(chosen)}", **{option.removesuffix("s"): option not in taken for option in shared})
 
-    def build(name: str) -> None:
-        run_notebook(folder / f"{name}.ipynb", study=study, out=str(out or ""), **notebooks[name])
-        log.info(f"{Path(study).name}: {name} is done.")
+    def build(names: Iterable[str]) -> None:
+        with new_kernel() as kernel:
+            for name in names:
+                given = {"study": study, "out": str(out or ""), **notebooks[name]}
+                log.info(f"{name} is done: {some(run_notebook(folder / f'{name}.ipynb', kernel, **given))}")
 
-    # Ours go first, so that they keep their file names where a copy saves under the same.
-    ours = [name for name in chosen if (NOTEBOOKS / f"{name}.ipynb").exists()]
-    for batch in (ours, [name for name in chosen if name not in ours]):
-        with ThreadPoolExecutor(2) as pool:
-            list(pool.map(build, batch))  # a failure cancels those that have not begun
+    # Originals go first, so that they keep their file names where a copy saves under the same, and share kernels.
+    originals = [name for name in chosen if opens_gallery(folder / f"{name}.ipynb", name)]
+    with ThreadPoolExecutor(_KERNELS) as pool:
+        list(pool.map(build, [iter(originals)] * _KERNELS))  # each takes the next that is waiting
+        list(pool.map(build, [[name] for name in chosen if name not in originals]))
 
 
 def copy_notebooks(folder: Path) -> list[Path]:

@@ -69,8 +69,8 @@ def _balanced_accuracy(counts: np.ndarray) -> np.ndarray:
     return 100 - (METRICS["false_yes_rate"][0](counts) + METRICS["false_no_rate"][0](counts)) / 2
 
 
-# Each is a function of CONFUSION, with the least and the most that it can be.
-METRICS: dict[str, tuple[Statistic, float, float]] = {
+Metric = tuple[Statistic, float, float]  # a function of CONFUSION, with the least and the most that it can be
+METRICS: dict[str, Metric] = {
     "macro_f1": (macro_f1_of, 0, 100),
     "accuracy": (_rate([1, 0, 0, 1], among=[1, 1, 1, 1]), 0, 100),
     "balanced_accuracy": (_balanced_accuracy, 0, 100),
@@ -90,10 +90,10 @@ def step_of(statistic: Statistic, totals: np.ndarray) -> np.ndarray:
 
 
 def measure(
-    counts: pd.DataFrame, metric: str, keys: list[str], level: float = ALPHA, withheld: bool = True
+    counts: pd.DataFrame, metric: str | Metric, keys: list[str], level: float = ALPHA, withheld: bool = True
 ) -> pd.DataFrame:
-    """One of METRICS by the keys: its `value`, `low` and `high`; and for Macro-F1 its `worst` and `best`."""
-    statistic, floor, ceiling = METRICS[metric]
+    """A metric by the keys: its `value`, `low` and `high`; and for Macro-F1 its `worst` and `best`."""
+    statistic, floor, ceiling = METRICS[metric] if isinstance(metric, str) else metric
     tasks = summed(counts, [*keys, *TASK])
     totals = summed(tasks, keys).astype(dict.fromkeys(keys, "str")).set_index(keys)
     sums, bounds = tasks[COUNTED].to_numpy(), np.full((len(totals), 3), nan)
@@ -105,7 +105,7 @@ def measure(
     estimates = pd.DataFrame(bounds, totals.index, ["value", "low", "high"])
     if metric == "macro_f1":
         estimates[["worst", "best"]] = [_range(own[:4], *own[4:]) for own in totals[CONFUSION + UNSCORED].to_numpy()]
-    unknown = totals["unknown_judge" if metric != "leniency" or len(keys) == 1 else "unknown_generator"] > 0
+    unknown = totals["unknown_generator" if "generator" in keys else "unknown_judge"] > 0
     return withhold(estimates, unscored_share(totals) * withheld).mask(unknown, axis=0)
 
 
@@ -122,9 +122,10 @@ def _range(counts: np.ndarray, yes: float, no: float, lost: float) -> tuple[floa
     return macro_f1_of(all_wrong).min(), macro_f1_of(all_right).max()
 
 
-def macro_f1_by_slice(counts: pd.DataFrame) -> pd.DataFrame:
-    rows = pd.concat([by_domain(summed(counts, ["judge", *TASK])), by_type(counts)], ignore_index=True)
-    return measure(rows.astype({"slice": "category"}), "macro_f1", ["judge", "slice"]).reset_index()
+def sliced(counts: pd.DataFrame) -> pd.DataFrame:
+    """`label_counts` in the `slice` All, in that of their domain, and in that of each of their types."""
+    rows = pd.concat([by_domain(summed(counts, [*GRADED, *TASK])), by_type(counts)], ignore_index=True)
+    return rows.astype({"slice": "category"})
 
 
 @np.errstate(divide="ignore", invalid="ignore")

@@ -14,7 +14,7 @@ Method = Callable[[pd.DataFrame], np.ndarray]  # the pilots' scores → a varian
 
 
 def pilots(scores: pd.DataFrame) -> pd.DataFrame:
-    """The scores of the generators that have at least two samples of every task."""
+    """Of `sample_scores`, those of the generators that have at least two samples of every task."""
     samples = scores.groupby(["generator", "task_id"]).size().unstack(fill_value=0)
     complete = samples.min(axis=1) >= 2
     if not complete.any():

@@ -71,12 +71,13 @@ def _scores(rows: dict[str, Tasks], corrected: bool) -> pd.DataFrame:
             name, scored = names[place], present[:, place]
             tasks, own, shift = rows[name], score(rows[name], corrected), 0
             cases = [task_parts(tasks, case, corrected and is_correctable(tasks)).sum() for case in ["worst", "best"]]
-            if not np.isin(everywhere, tasks["task_id"]).all():
+            if is_fitted := not np.isin(everywhere, tasks["task_id"]).all():
                 shift = parts.sum() - task_weights(strata[scored]) @ values[scored, place]
                 if not np.isnan(own.value):
                     own = estimate(parts + beside[everywhere, place], strata[everywhere], [tasks], corrected)
-            found[name] = (*own.within(), own.value, *(case + shift for case in cases))
-    return pd.DataFrame.from_dict(found, "index", columns=["score", "low", "high", "unclipped", "worst", "best"])
+            found[name] = (*own.within(), own.value, *(case + shift for case in cases), is_fitted)
+    columns = ["score", "low", "high", "unclipped", "worst", "best", "fitted"]
+    return pd.DataFrame.from_dict(found, "index", columns=columns)
 
 
 def generator_board(comparisons: Comparisons) -> pd.DataFrame:
@@ -98,6 +99,7 @@ def generator_board(comparisons: Comparisons) -> pd.DataFrame:
     by_judge = _scores({name: tasks for name, tasks in rows.items() if judges[name]}, False).reindex(board.index)
     by_labels = _scores(rows if board["labels"].any() else {}, True).reindex(board.index)
     board = by_judge.where(board["basis"] == "judge", by_labels, axis=0).astype(float).join(board)
+    board["fitted"] = board["fitted"] == 1
     for name, own in {"judge_score": by_judge, "label_score": by_labels}.items():
         board[[name, f"{name}_low", f"{name}_high"]] = own[["score", "low", "high"]].astype(float)
     board = board.join(_places(board, pairs, comparisons, judges)).rename_axis("generator")

@@ -14,7 +14,7 @@ from profbench_utils.stats.generators import generator_board, judge_name, report
 from profbench_utils.stats.judges import Trust
 from profbench_utils.stats.records import export
 from profbench_utils.stats.scores import SUMS, slice_reports, slice_scores
-from profbench_utils.stats.sums import GRADED, TASK, Sums, label_of, report_sums, sum_by, task_sums
+from profbench_utils.stats.sums import GRADED, REPORT, TASK, Sums, label_of, report_sums, sum_by, task_sums
 from profbench_utils.study.schema import ALL, USAGE, Study
 
 
@@ -72,7 +72,7 @@ class Scores:
     @cached_property
     def judge_slices(self) -> pd.DataFrame:
         """Macro-F1 by judge and slice."""
-        return agreement.macro_f1_by_slice(self.counts)
+        return agreement.measure(agreement.sliced(self.counts), "macro_f1", ["judge", "slice"]).reset_index()
 
     @cached_property
     def graded(self) -> pd.DataFrame:
@@ -109,7 +109,7 @@ class Scores:
         board["unscored"] = unscored.groupby("generator")["count"].sum().reindex(board.index, fill_value=0).astype(int)
         board[["score_sd", "rerun_error"]] = np.nan
         if self.pairs["sample"].any():
-            reports = self._behind(board, self.reports, self.label_reports).assign(slice=ALL)
+            reports = self.behind(board, self.reports, self.label_reports).assign(slice=ALL)
             noise = slice_scores(reports.assign(pooled=False)).set_index("generator")
             board[["score_sd", "rerun_error"]] = noise[["score_sd", "rerun_error"]]
         paid = self.table[["generator", "unscored", "reply", *USAGE]]
@@ -119,11 +119,21 @@ class Scores:
         board["judging_usd"] = agreement.usage(paid, "generator")["cost_usd"].reindex(board.index)
         return board.assign(total_usd=board["cost_usd"] + board["judging_usd"].mask(board["graded_by"].isna(), 0))
 
-    def _behind(self, board: pd.DataFrame, judged: pd.DataFrame, labelled: pd.DataFrame) -> pd.DataFrame:
+    def behind(self, board: pd.DataFrame, judged: pd.DataFrame, labelled: pd.DataFrame) -> pd.DataFrame:
         """The reports' sums behind each row of the board: by the labels, or the mean of its judges'."""
         by_labels = board.index[board["basis"] == "labels"]
         rows = pd.concat([self.by_their_judges(judged, board.index.drop(by_labels)), labelled], ignore_index=True)
         return rows[(rows["judge"] != "") | rows["generator"].isin(by_labels)].assign(judge="")
+
+    @cached_property
+    def counted(self) -> pd.DataFrame:
+        """The pairs behind the generators' leaderboard, with how far each is `met`: by its label, or by a judge."""
+        board, columns = self.generators.reindex(columns=["basis"]), [*REPORT, "criterion_id", "criterion_type"]
+        by_labels = board.index[board["basis"] == "labels"]
+        judged = self.graded[self.is_by_their_judges(self.graded, board.index.drop(by_labels))]
+        parts = (judged, self.label_rows[self.label_rows["generator"].isin(by_labels)])
+        rows = pd.concat([own[[*columns, "weight"]].assign(met=own["verdict"].astype(float)) for own in parts])
+        return rows.astype({"judge": "category"}).reset_index(drop=True)
 
     def is_by_their_judges(self, rows: pd.DataFrame, generators: Iterable[str]) -> np.ndarray:
         chosen = [(judge, name) for name in generators for judge in self.comparisons.judges_of(name)[0]]
@@ -153,7 +163,7 @@ class Scores:
         if self.generators.empty:
             return pd.DataFrame()
         labelled = slice_reports(self.label_rows, self.label_reports, self.study)
-        return slice_scores(self._behind(self.generators, self.slice_reports, labelled)).drop(columns="judge")
+        return slice_scores(self.behind(self.generators, self.slice_reports, labelled)).drop(columns="judge")
 
     @cached_property
     def records(self) -> pd.DataFrame:

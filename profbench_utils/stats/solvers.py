@@ -7,7 +7,7 @@ import numpy as np
 from profbench_utils.errors import InputError, log
 
 MAX_SAMPLES = 10_000_000
-_DP_STEPS, _STATES = 2e10, 1e7
+_STATES = 1e7
 _SLACK = 1 + 1e-9  # 3 × 0.1 must fit a budget of 0.3
 
 
@@ -20,24 +20,6 @@ def _check(budget: float, costs: np.ndarray) -> None:
         raise InputError(f"A budget of {budget:g} is too small: one sample of every task takes {costs.sum():g}.")
     if budget / costs.min() > MAX_SAMPLES:
         raise InputError(f"A budget of {budget:g} buys over {MAX_SAMPLES:,} samples, the limit.")
-
-
-def solve_dp(variances: np.ndarray, budget: int) -> np.ndarray:
-    """The paper's dynamic programme (Appendix G). Time grows with tasks × budget²."""
-    _check(budget, np.ones(len(variances)))
-    extra = np.arange(budget - len(variances) + 1)
-    if len(variances) * len(extra) ** 2 > _DP_STEPS:
-        raise InputError(f"A budget of {budget:,} is beyond the dynamic programme. `profbench allocate` takes it.")
-    best, choices = np.where(extra == 0, 0, np.inf), []
-    for variance in variances:
-        options = [variance / (1 + extra[: spent + 1]) + best[spent::-1] for spent in extra]
-        choices.append([option.argmin() for option in options])
-        best = np.array([option.min() for option in options])
-    samples, left = [], extra[-1]
-    for choice in reversed(choices):
-        samples.append(1 + choice[left])
-        left -= choice[left]
-    return np.array(samples[::-1])
 
 
 def _ceiling(variances: np.ndarray, budget: float, costs: np.ndarray) -> np.ndarray:

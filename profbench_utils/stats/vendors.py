@@ -32,6 +32,6 @@ def vendor(name: str) -> str | None:
     return _first_match(name, _VENDORS)
 
 
-def weights(name: str) -> str | None:
+def openness(name: str) -> str | None:
     """`open`, `closed`, or None where the name does not say."""
     return _first_match(name, _WEIGHTS)

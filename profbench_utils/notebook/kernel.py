@@ -1,0 +1,29 @@
+"""What the runner does inside a kernel, before and after a notebook."""
+
+import os
+from pathlib import Path
+
+import matplotlib
+from IPython import get_ipython
+
+from profbench_utils.display import style
+from profbench_utils.notebook.gallery import Gallery
+from profbench_utils.notebook.running_file import SESSION
+
+_START = Path.cwd()
+
+
+def begin(file: str) -> None:
+    """Leave nothing of the last notebook but the libraries, which take longer to import than most notebooks to run."""
+    get_ipython().reset()
+    matplotlib.rc_file_defaults()
+    style.forget_style()
+    os.chdir(_START)
+    os.environ[SESSION] = file  # as JupyterLab sets it
+    Gallery.keeps_outputs = True
+
+
+def end() -> None:
+    """Print where the executed copy belongs."""
+    galleries = {id(value): value for value in get_ipython().user_ns.values() if isinstance(value, Gallery)}
+    print(*(gallery.finish() for gallery in galleries.values()), sep="\n")
