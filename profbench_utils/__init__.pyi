@@ -24,3 +24,4 @@ from .notebook.parameters import parameters as parameters
 from .pages.explorer import Explorer as Explorer
 from .readers.loading import add as add
 from .readers.loading import init as init
+from .study.labelling import rater_agreement as rater_agreement

@@ -30,7 +30,7 @@ def chromium() -> Iterator[Page]:
 @contextmanager
 def explorer_in_lab(folder: Path) -> Iterator[Page]:
     """On the example. Studies in `folder / "studies"` are in its list, and `folder / "home"` is the home folder."""
-    copy_notebooks(folder)
+    copy_notebooks(folder / "notebooks")
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port, token = probe.getsockname()[1], secrets.token_hex()
     options = ["--no-browser", "--allow-root", "--ip=127.0.0.1", f"--port={port}", "--expose-app-in-browser"]
@@ -45,10 +45,11 @@ def explorer_in_lab(folder: Path) -> Iterator[Page]:
                 while "is running at" not in (folder / "lab.log").read_text():
                     assert server.poll() is None, (folder / "lab.log").read_text()
                     page.wait_for_timeout(200)
-                page.goto(f"http://127.0.0.1:{port}/lab/tree/explorer.ipynb?token={token}")
+                page.goto(f"http://127.0.0.1:{port}/lab/tree/notebooks/explorer.ipynb?token={token}")
                 page.get_by_text("| Idle").wait_for()
                 page.evaluate("window.jupyterapp.commands.execute('notebook:run-all-cells')")
-                page.get_by_text("Wrote ").wait_for()
+                page.get_by_text("| Busy").wait_for()
+                page.get_by_text("| Idle").wait_for()
                 page.locator(".jp-Cell", has_text="The controls need").scroll_into_view_if_needed()
                 page.locator("h3.count").wait_for()
                 page.add_style_tag(content=".Toastify { display: none }")  # JupyterLab asks about its news

@@ -9,27 +9,37 @@ import pandas as pd
 from profbench_utils.display import text
 from profbench_utils.display.exhibit import labeller
 from profbench_utils.display.names import shortened
-from profbench_utils.pages.passage import best_passage
-from profbench_utils.study.schema import CRITERION, PAIR, REPORT, UNNAMED, Record, Study, split_types
+from profbench_utils.pages.passage import rendered
+from profbench_utils.study import scoring
+from profbench_utils.study.labelling import pair_codes
+from profbench_utils.study.schema import CRITERION, FINAL, PAIR, REPORT, UNNAMED, Clip, Record, Study, split_types
 
 OUTCOMES = ("False Yes", "False No", "Yes", "No", "Unscored")
-# What the list can show, and the outcomes that each choice keeps.
-WITH_LABELS = {
-    "Disagreements": ("False Yes", "False No"),
-    "False Yes": ("False Yes",),
-    "False No": ("False No",),
-    "Unscored": ("Unscored",),
-    "All": OUTCOMES,
-}
-WITHOUT_LABELS = {"All": OUTCOMES, "Yes": ("Yes", "False Yes"), "No": ("No", "False No"), "Unscored": ("Unscored",)}
+LOST = "Lost points"
+# What the list can show, and the rows that each choice keeps.
+_WRONG = {name: f"outcome == {name!r}" for name in OUTCOMES[:2]}
+_REST = {"Unscored": "outcome == 'Unscored'", "All": "outcome.notna()"}
+WITH_LABELS = {"Disagreements": " or ".join(_WRONG.values())} | _WRONG | _REST
+WITHOUT_LABELS = {LOST: "loses"} | {name: f"outcome in [{name!r}, 'False {name}']" for name in ["Yes", "No"]} | _REST
 
 
-def with_outcomes(table: pd.DataFrame) -> pd.DataFrame:
-    """A verdict is false where a label contradicts it."""
+def with_outcomes(table: pd.DataFrame, clip: Clip) -> pd.DataFrame:
+    """A verdict is false where a label contradicts it. It `loses` if it is a No, or a Yes on a penalty.
+
+    `lost` is in points of its report's score. Times `share`, the report's part in the overall score, it is in those.
+    """
     yes, wrong = table["verdict"].fillna(False), (table["verdict"] != table["human"]).fillna(False)
     cases = {"Unscored": table["verdict"].isna(), "False Yes": wrong & yes, "False No": wrong, "Yes": yes}
     codes = np.select([case.to_numpy(bool) for case in cases.values()], list(range(len(cases))), len(cases))
-    return table.assign(outcome=pd.Categorical.from_codes(codes, [*cases, "No"]))
+    report, weight = table.groupby(["judge", *REPORT]).ngroup().to_numpy(), table["weight"].to_numpy(float)
+    worth, met = scoring.worth(report, weight), table["verdict"].fillna(table["weight"] > 0).to_numpy(float)
+    reports, share = table.iloc[np.unique(report, return_index=True)[1]], 1.0
+    levels = ["judge", "generator", "stratum", "task_id", "sample"]
+    for depth in range(2, len(levels)):  # a mean over strata, of means over tasks, of means over samples
+        share /= reports.groupby(levels[:depth])[levels[depth]].transform("nunique").to_numpy()[report]
+    lost = pd.Series(worth.clip(min=0) - scoring.points(report, worth, met, clip), table.index)
+    outcome, loses = pd.Categorical.from_codes(codes, [*cases, "No"]), np.where(met, weight < 0, weight > 0)
+    return table.assign(outcome=outcome, loses=loses, lost=lost.where(table["graded_in_full"]), share=share)
 
 
 def names_in(rows: pd.DataFrame, column: str) -> list:
@@ -49,12 +59,13 @@ def narrowed(rows: pd.DataFrame, wanted: Mapping[str, object]) -> pd.DataFrame:
     return rows
 
 
-def listing(rows: pd.DataFrame) -> pd.DataFrame:
+def listing(rows: pd.DataFrame, by_loss: bool) -> pd.DataFrame:
     """A row per pair, with its count of each outcome: the heaviest first, then those with most verdicts."""
     counts = pd.get_dummies(rows["outcome"]).groupby(rows["pair"]).sum()
     pairs = rows.drop_duplicates("pair").set_index("pair")[[*PAIR, "weight"]].join(counts)
+    pairs["lost"] = rows.groupby("pair")["lost"].max().round(9) if by_loss else np.nan
     pairs = pairs.assign(stake=pairs["weight"].abs(), verdicts=counts.sum(axis=1))
-    return pairs.sort_values(["stake", "verdicts", "pair"], ascending=[False, False, True])
+    return pairs.sort_values(["lost", "stake", "verdicts", "pair"], ascending=[False, False, False, True])
 
 
 def lines(study: Study, listed: pd.DataFrame) -> list[str]:
@@ -63,35 +74,33 @@ def lines(study: Study, listed: pd.DataFrame) -> list[str]:
     for _, pair in listed.merge(study.criteria[[*CRITERION, "criterion"]], how="left").iterrows():
         marks = [name if pair[name] == 1 else f"{name} ×{pair[name]}" for name in OUTCOMES if pair[name]]
         criterion = pair["criterion"] if pd.notna(pair["criterion"]) else f"criterion {pair['criterion_id']}"
-        parts = [", ".join(marks), f"weight {pair['weight']:g}", pair["generator"], tasks[pair["task_id"]], criterion]
+        lost = [f"{text.number(pair['lost'])} points"] if pd.notna(pair["lost"]) else []
+        weight = f"{'penalty' if pair['weight'] < 0 else 'weight'} {pair['weight']:g}"
+        parts = [", ".join(marks), *lost, weight, pair["generator"], tasks[pair["task_id"]], criterion]
         found.append(text.one_line(" · ".join(parts)))
     return found
 
 
-def for_export(study: Study, rows: pd.DataFrame, reports: bool) -> pd.DataFrame:
-    """A row per verdict, in the order of the list."""
-    about = ["domain", "criterion_type", "weight", "outcome", "verdict", "human", "probability", "reply"]
-    rows = listing(rows).index.to_frame(index=False).merge(rows)[["judge", *PAIR, *about]]
-    rows = rows.merge(study.criteria[[*CRITERION, "criterion"]], how="left")
-    return rows.merge(study.reports[[*REPORT, "response"]], how="left") if reports else rows
-
-
-def pair_page(study: Study, verdicts: pd.DataFrame, votes: pd.DataFrame) -> str:
-    """One pair, from every judge's row on it and its raters' votes."""
-    pair = verdicts.iloc[0]
-    task, criterion, report = (
-        narrowed(part, pair[keys].to_dict()).iloc[0]
-        for part, keys in [(study.tasks, ["task_id"]), (study.criteria, CRITERION), (study.reports, REPORT)]
+def for_export(pairs: pd.DataFrame, rows: pd.DataFrame, reports: bool) -> pd.DataFrame:
+    """A row per verdict. By `was` and the `pair` code, `add` finds the labels that were changed in the file."""
+    about = ["domain", "criterion_type", "weight", "outcome", "lost", "verdict", "human", "probability", "reply"]
+    own, rows = pairs.loc[rows["pair"]].set_axis(rows.index), rows[["judge", *PAIR, *about]]
+    return rows.join(own[["criterion", "response"] if reports else "criterion"]).assign(
+        was=rows["human"], pair=pair_codes(own)
     )
+
+
+def pair_page(study: Study, pair: pd.Series, verdicts: pd.DataFrame, votes: pd.DataFrame) -> str:
+    """One of `labelled_pairs()`, with every judge's row on it and its raters' votes."""
     weight = f"weight {pair['weight']:g}" + (", a penalty: Yes loses points" if pair["weight"] < 0 else "")
     facts = [f"Task {pair['task_id']}", f"criterion {pair['criterion_id']}", pair["domain"], pair["criterion_type"]]
     facts += [weight, f"{pair['generator']}, sample {pair['sample']}"]
     cards = [_label_card(study, pair, votes), *(_verdict_card(row) for row in verdicts.to_dict("records"))]
     return (
-        f'<div class="pb-pair tex2jax_ignore mathjax_ignore"><p class="criterion">{_text(criterion["criterion"])}</p>'
+        f'<div class="pb-pair tex2jax_ignore mathjax_ignore"><p class="criterion">{_text(pair["criterion"])}</p>'
         f"<p><small>{html.escape(' · '.join(filter(None, facts)))}</small></p>"
-        f'<details><summary>The task</summary><div class="text">{_text(task["prompt"])}</div></details>'
-        f'<div class="cards">{"".join(cards)}</div>{_report(report, criterion["criterion"])}</div>'
+        f'<details><summary>The task</summary><div class="text">{_text(pair["prompt"])}</div></details>'
+        f'<div class="cards">{"".join(cards)}</div>{_report(pair)}</div>'
     )
 
 
@@ -107,10 +116,11 @@ def _card(name: str, outcome: str, reasons: list[str]) -> str:
 def _label_card(study: Study, pair: pd.Series, votes: pd.DataFrame) -> str:
     if votes.empty:
         return ""
+    is_final, votes = (votes["rater"] == FINAL).any(), votes[votes["rater"] != FINAL]
     named = "Rater " + votes["rater"] + ": " + votes["given"].fillna(votes["human"].map(text.yes_no).astype("str"))
-    given = votes["given"].where(votes["rater"] == UNNAMED, named).dropna()
+    given = named if is_final else votes["given"].where(votes["rater"] == UNNAMED, named).dropna()
     label = "Tied" if pair["no_majority"] else text.yes_no(pair["human"]).capitalize()
-    return _card(f"The {labeller(study)} label", label, list(given))
+    return _card(f"The {'final' if is_final else labeller(study)} label", label, list(given))
 
 
 def _verdict_card(row: Record) -> str:
@@ -120,16 +130,14 @@ def _verdict_card(row: Record) -> str:
     return _card(row["judge"], row["outcome"], reasons)
 
 
-def _report(report: pd.Series, criterion: object) -> str:
-    response = report["response"]
-    title = "The report" if report["status"] == "ok" else f"The report ({report['status'].replace('_', ' ')})"
-    body, note = _text(response), ""
-    if isinstance(response, str) and isinstance(criterion, str):
-        note = "No passage shares a word with the criterion."
-        if span := best_passage(criterion, response):
-            before, passage, after = map(
-                html.escape, [response[: span[0]], response[slice(*span)], response[span[1] :]]
-            )
-            body = f"{before}<mark>{passage}</mark>{after}"
-            note = "Highlighted: the passage closest to the criterion in wording. A judge may have gone by another."
-    return f'<p><b>{html.escape(title)}</b> <small>{note}</small></p><div class="text report">{body}</div>'
+def _report(pair: pd.Series) -> str:
+    title = "The report" if pair["status"] == "ok" else f"The report ({pair['status'].replace('_', ' ')})"
+    if pd.isna(pair["response"]):
+        return f"<p><b>{html.escape(title)}</b> {_text(None)}</p>"
+    body = rendered(pair["response"], pair["criterion"] if pd.notna(pair["criterion"]) else "")
+    note = "Highlighted: the passage closest to the criterion in wording. A judge may have gone by another."
+    return (
+        f"<p><b>{html.escape(title)}</b> <small>{note if '<mark>' in body else ''}</small></p>"
+        f'<div class="report">{body}</div>'
+        f'<details><summary>The report as written</summary><div class="text">{_text(pair["response"])}</div></details>'
+    )

@@ -1,9 +1,14 @@
-"""The passage of a report whose wording is closest to a criterion's."""
+"""A report as rendered Markdown, with the passage marked whose wording is closest to a criterion's."""
 
+import html
 import math
 import re
 from collections import Counter
 
+from markdown_it import MarkdownIt
+
+# HTML, links and images stay as they were written, so nothing runs, is fetched or is hidden behind a label.
+_MARKDOWN = MarkdownIt("js-default", {"breaks": True}).disable(["link", "image", "autolink", "reference"])
 _SENTENCE = re.compile(r"\S.{0,600}?(?:[.!?](?=\s)|。|$)|\S.{0,600}", re.MULTILINE)
 _TERM = re.compile(r"[\u3040-\u9fff]|\d+(?:[.,]\d+)*|[^\W\d_\u3040-\u9fff]+")  # Chinese and Japanese have no spaces
 _FILLERS = re.compile(r"an?|and|are|as|at|be|by|for|from|in|is|it|its|of|on|or|that|the|this|to|was|with")
@@ -28,3 +33,16 @@ def best_passage(criterion: str, report: str) -> tuple[int, int] | None:
         return shared / (_USUAL_TERMS + len(terms))
 
     return max(sentences, key=closeness) if counts else None
+
+
+def rendered(report: str, criterion: str) -> str:
+    """The passage is sought between the tags, so that marking it cannot change how the Markdown is read."""
+    parts = re.split(r"(<[^>]*>)", _MARKDOWN.render(report).replace("</td>\n", "</td> "))  # a row is one passage
+    texts = list(map(html.unescape, parts[::2]))
+    start, end = best_passage(criterion, "".join(texts)) or (0, 0)
+    for place, text in enumerate(texts):
+        before, inside, after = (html.escape(part) for part in (text[:start], text[start:end], text[end:]))
+        if inside.strip():
+            parts[2 * place] = f"{before}<mark>{inside}</mark>{after}"
+        start, end = max(0, start - len(text)), max(0, end - len(text))
+    return "".join(parts).replace("<mark>", '<span class="passage"></span><mark>', 1)

@@ -1,5 +1,6 @@
 """The explorer's picture: a cell for each judge and generator, with headings that can be chosen too."""
 
+import html
 from dataclasses import dataclass
 from itertools import product
 
@@ -7,15 +8,16 @@ import pandas as pd
 from matplotlib import colormaps, colors
 
 from profbench_utils.display import text
+from profbench_utils.errors import some
 from profbench_utils.pages.pairs import OUTCOMES, names_in, narrowed
 from profbench_utils.stats.bias import joint_bias
-from profbench_utils.stats.intervals import withhold
+from profbench_utils.stats.intervals import is_withheld
 from profbench_utils.study.schema import ALL
 
 _KEYS = ["slice", "judge", "generator"]
 _MOST_CELLS = 1_500
 _BIAS = "Bias, in points: how much more often the judge says Yes than the labels do."
-_WITHHELD = f"{text.BLANK} is withheld: too many of its pairs are unscored, or of a kind that the labels missed."
+_WITHHELD = f"{text.BLANK} is withheld: too many of its pairs have no verdict, or are of a kind that the labels missed."
 
 
 @dataclass(frozen=True)
@@ -91,7 +93,24 @@ def _counts(rows: pd.DataFrame) -> pd.DataFrame:
     return counts.assign(pairs=counts.sum(axis=1))
 
 
-def bias_picture(rows: pd.DataFrame, cut: str, judges: list[str]) -> Picture:
+def _favouritism(rows: pd.DataFrame) -> pd.Series:
+    """By cell: its Yes rate minus that of the other generators, among pairs with the same task and label.
+
+    This is Mantel and Haenszel's difference, whose numerator the leaderboard tests.
+    """
+    rows = rows.dropna(subset=["verdict", "human"])
+    rows = rows.assign(pairs=rows["label_weight"], yes=rows["label_weight"] * rows["verdict"].astype(float))
+    own = rows.groupby([*_KEYS, "task_id", "human"])[["yes", "pairs"]].sum()
+    every = own.groupby(["slice", "judge", "task_id", "human"]).transform("sum")
+    share = own["pairs"] / every["pairs"]
+    surplus, weight = (
+        part.groupby(_KEYS).sum() for part in (own["yes"] - share * every["yes"], own["pairs"] * (1 - share))
+    )
+    return 100 * surplus / weight.where(weight > 0)
+
+
+def bias_picture(rows: pd.DataFrame, rivals: pd.DataFrame, cut: str, board: pd.DataFrame) -> Picture:
+    """`rivals` are the rows before they were narrowed to one generator, and `board` is the judges' leaderboard."""
     rows = _sliced(rows, cut)
     cells, groups = _counts(rows[rows["labelled"]]), rows.groupby(_KEYS)
     # Each cell passes for a judge, so that one call estimates them all and allows for their number.
@@ -101,7 +120,9 @@ def bias_picture(rows: pd.DataFrame, cut: str, judges: list[str]) -> Picture:
     )
     stars = cells["beyond_chance"].map({True: " *", False: ""})
     errors = cells["False Yes"].map(text.count) + " Y · " + cells["False No"].map(text.count) + " N"
-    cells["label"] = cells["value"].map(text.number) + stars + "\n" + errors
+    favour = _favouritism(_sliced(rivals, cut)).reindex(cells.index).where(cells["value"].notna())
+    favoured = ("\nfav. " + favour.map(text.signed)).where(favour.notna(), "")
+    cells["label"] = cells["value"].map(text.number) + stars + favoured + "\n" + errors
     intervals = [text.interval(*ends) for ends in cells[["value", "low", "high"]].to_numpy()]
     cells["hint"] = (
         cells["pairs"].map(text.count) + " labelled pairs; bias, with an interval that allows for all cells: "
@@ -109,27 +130,34 @@ def bias_picture(rows: pd.DataFrame, cut: str, judges: list[str]) -> Picture:
     cells["hint"] += intervals
     scale, key = _bias_scale(cells["value"])
     legend = (
-        f"{key}{_BIAS} Under it, the false Yes (Y) and false No (N) verdicts. <b>* is beyond chance, allowing for "
-        f"all {len(cells):,} cells; a bias with no star could be chance.</b> A bias is not favouritism: a judge "
-        "that errs evenly also flatters the weaker generators."
+        f"{key}{_BIAS} Last, the false Yes (Y) and false No (N) verdicts. <b>* is beyond chance, allowing for "
+        f"all {len(cells):,} cells; a bias with no star could be chance.</b>"
     )
+    if favour.notna().any():
+        shown = html.escape(some(board.index[board["favours"].eq(True).fillna(False)], 20)) or "no judge"
+        legend += (
+            " A judge that errs evenly also flatters the weaker generators. Favouritism (fav.) is what remains: how "
+            "much more often it says Yes than to the others, on pairs with the same task and label. "
+            f"<b>Over the whole study, favouritism is beyond chance for {shown}.</b>"
+        )
     if (rows["label_weight"] != 1).any():
         legend += " These labels were not a random draw, so the bias weights them. The counts are unweighted."
-    return _laid_out(cells, cut, judges, scale, legend)
+    return _laid_out(cells, cut, list(board.index), scale, legend)
 
 
-def yes_picture(rows: pd.DataFrame, cut: str, judges: list[str]) -> Picture:
-    cells = _counts(_sliced(rows, cut))
-    yes, scored = cells["Yes"] + cells["False Yes"], cells["pairs"] - cells["Unscored"]
-    rates = (100 * yes / scored).to_frame("value").reindex(columns=["value", "low", "high"])
-    cells["value"] = withhold(rates, cells["Unscored"] / cells["pairs"])["value"]
-    cells["label"] = cells["value"].map(text.number) + "\n" + yes.map(text.count) + " of " + scored.map(text.count)
+def loss_picture(rows: pd.DataFrame, cut: str, judges: list[str]) -> Picture:
+    rows = _sliced(rows, cut)
+    groups = rows.assign(value=rows["lost"] * rows["share"]).groupby(_KEYS)
+    cells = _counts(rows).join([groups["value"].sum(min_count=1), groups["loses"].sum()])
+    cells["value"] = cells["value"].mask(is_withheld(cells["Unscored"] / cells["pairs"]))
+    counts = cells["loses"].map(text.count) + " of " + cells["pairs"].map(text.count)
+    cells["label"] = cells["value"].map(text.number) + "\n" + counts
     cells["hint"] = cells["Unscored"].map(text.count) + " unscored"
-    scale = _Scale(colormaps["Greens"], 0, 100)
+    scale = _Scale(colormaps["Oranges"], 0, 4 * (1 + cells["value"].fillna(0).max() // 4))
     legend = (
-        f"{scale.legend('Never Yes', 'Always Yes')}The share of Yes verdicts, in %. It is not a score: it ignores "
-        "weights, and a Yes on a penalty counts too. <b>Any gap here could be chance;</b> "
-        "<code>profbench compare</code> tests a gap in score."
+        f"{scale.legend('Loses nothing', 'Loses most')}The points of its overall score that a generator loses here, by "
+        "the judge: to criteria that it misses and penalties that it incurs. Under it, on how many pairs. Unscored "
+        "pairs lose nothing. <b>Any gap here could be chance;</b> <code>profbench compare</code> tests a gap in score."
     )
     return _laid_out(cells, cut, judges, scale, legend)
 

@@ -59,4 +59,4 @@ def read_allocation(file: Path | str) -> dict[str, int]:
     tasks, samples = cells.names(sheet, "task_id"), cells.counts(sheet, "samples")
     sheet.refuse(tasks.duplicated(), "task_id", "stands twice.")
     sheet.refuse(samples == 0, "samples", "must be at least 1.")
-    return dict(zip(tasks.str.replace(r"^'(?=[=+@-])", "", regex=True), samples.tolist(), strict=True))
+    return dict(zip(tasks, samples.tolist(), strict=True))

@@ -21,6 +21,7 @@ _YES = {"yes", "y", "true", "t", "1", "1.0", "1,0", "1.00", "1,00", "pass", "met
 _NO = {"no", "n", "false", "f", "0", "0.0", "0,0", "0.00", "0,00", "fail", "not met", "nein", "falsch", "non", "faux"}
 _NOTHING = {"na", "n/a", "#n/a", "nan", "<na>", "null", "none", "-", "–", "—"}
 _FORMULA_ERRORS = ["#NAME?", "#REF!", "#VALUE!", "#DIV/0!", "#NUM!", "#NULL!", "#SPILL!", "#CALC!", "#ERROR!"]
+_DEFUSED = re.compile(r"'\s*[=+@-]")  # how a CSV file keeps a spreadsheet from running a text
 _NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?")
 _THOUSANDS = r"[-+]?[1-9]\d{0,2}[%s]\d{3}"
 _WEIGHTS = {name.lower(): str(weight) for name, weight in WEIGHTS.items()}
@@ -51,6 +52,8 @@ def text(sheet: Sheet, column: str) -> pd.Series:
             "is a spreadsheet's error. Put the value back; for one that starts with =, + or -, format the cell as text."
         )
         sheet.refuse(values.isin(errors), column, problem)
+        defused = {cell: cell[1:] for cell in values.dropna().unique() if cell[0] == "'" and _DEFUSED.match(cell)}
+        values = values.replace(defused)
     return values
 
 
@@ -72,7 +75,12 @@ def _as_text(sheet: Sheet, column: str) -> pd.Series:
 
 def wording(sheet: Sheet, column: str) -> pd.Series:
     """A prompt or criterion: without a spreadsheet's stray spaces, but byte for byte from JSON."""
-    return text(sheet, column) if sheet.verbatim or column not in sheet else text(sheet, column).str.strip()
+    if sheet.verbatim or column not in sheet:
+        return text(sheet, column)
+    values = text(sheet, column).str.strip()
+    problem = 'stands for a missing value. Leave such cells empty, as R does with na = "".'
+    sheet.refuse(values.isin(["NA", "NaN", "nan", "<NA>", "NULL"]), column, problem)
+    return values
 
 
 def _each(sheet: Sheet, column: str, convert: Callable[[str], Any], dtype: str = "str") -> pd.Series:

@@ -1,5 +1,7 @@
 """Flat tables of reports, labels and verdicts."""
 
+from dataclasses import replace as copy_with
+
 import numpy as np
 import pandas as pd
 
@@ -10,7 +12,18 @@ from profbench_utils.readers.sheets import Sheet, check_headings, rater_columns
 from profbench_utils.study.labelling import pair_codes
 from profbench_utils.study.merging import extend
 from profbench_utils.study.reply_text import strip_thinking
-from profbench_utils.study.schema import CRITERION, KEYS, PAIR, REPORT, UNKNOWN, UNNAMED, Study, name_rows, positions
+from profbench_utils.study.schema import (
+    CRITERION,
+    FINAL,
+    KEYS,
+    PAIR,
+    REPORT,
+    UNKNOWN,
+    UNNAMED,
+    Study,
+    name_rows,
+    positions,
+)
 from profbench_utils.study.versions import all_versions
 
 _USAGE = ["cost_usd", "tokens_in", "tokens_out"]
@@ -54,8 +67,11 @@ def _refuse_unknown(sheet: Sheet, keys: pd.DataFrame, known: pd.DataFrame, colum
 
 
 def _label_rows(sheet: Sheet, keys: pd.DataFrame) -> pd.DataFrame:
-    named = cells.names(sheet, "rater", required=False)
-    raters = {"human": named.fillna(UNNAMED)} | {column: column for column in rater_columns(sheet)}
+    """A label that names no rater is final where it stands beside the raters' own columns."""
+    named = cells.names(sheet, "rater", required=False).fillna(
+        sheet.rater or (FINAL if rater_columns(sheet) else UNNAMED)
+    )
+    raters = {"human": named} | {column: column for column in rater_columns(sheet)}
     parts = []
     for column, who in raters.items():
         votes = keys.assign(rater=who, **{column: cells.yes_no(sheet, column)}).dropna(subset=column)
@@ -64,6 +80,17 @@ def _label_rows(sheet: Sheet, keys: pd.DataFrame) -> pd.DataFrame:
         hint = "If these are two raters, add a rater column."
         parts.append(cells.once_per(sheet, votes, KEYS["labels"], hint).rename(columns={column: "human"}))
     return pd.concat(parts)
+
+
+def add_corrections(study: Study, sheet: Sheet, replace: bool) -> Study:
+    """`was` holds the label as it was exported. Only what was changed since is read, so an old file undoes nothing."""
+    human = cells.yes_no(sheet, "human")
+    is_changed = human.notna() & (human != cells.yes_no(sheet, "was")).fillna(True)
+    rows = sheet.cells[is_changed | cells.text(sheet, "rater").notna()]
+    if rows.empty:
+        raise InputError(f"{sheet.source}, column human: no label differs from the column was.")
+    rows = rows.drop(columns=["was", *(PAIR if "pair" in sheet else [])], errors="ignore")
+    return add_labels(study, copy_with(sheet, cells=rows, rater=sheet.rater or FINAL), replace)
 
 
 def add_labels(study: Study, sheet: Sheet, replace: bool) -> Study:

@@ -66,9 +66,12 @@ def add_judged(study: Study, sheet: Sheet, replace: bool) -> Study:
 
 
 def _run_named_by(sheet: Sheet) -> tuple[str, Record]:
-    name = Path(sheet.source).stem
-    named = re.fullmatch(r"(.+)_reasoning_([^_]+)", name)
-    return name, {"settings": {"model": named[1], "effort": named[2]} if named else {}, "imported": "official harness"}
+    """A file is named MODEL_reasoning_EFFORT, with False for no effort, and for reports then _search_0 or 1."""
+    name, settings, context = Path(sheet.source).stem, {}, {}
+    if named := re.match(r"(.+)_reasoning_([A-Za-z]+)(?:.*_search_([01]))?", name):
+        context = {"context": "search" if named[3] == "1" else "none"} if named[3] else {}
+        settings = {"model": named[1], "effort": named[2] if named[2].islower() else None} | context
+    return name, {"settings": settings, "imported": "official harness"} | context
 
 
 def _reports(sheet: Sheet, generator: str | pd.Series) -> pd.DataFrame:

@@ -27,6 +27,7 @@ _KINDS = [
     Kind("a HealthBench file", task_files.add_healthbench, "prompt_id prompt rubrics", True),
     Kind("a tasks file", task_files.add_task_file, "task_id prompt rubrics"),
     Kind("a ResearchRubrics file", task_files.add_researchrubrics, "sample_id prompt rubrics", True),
+    Kind("corrections", flat_tables.add_corrections, "was human", True),
     Kind("a verdict table", flat_tables.add_verdicts, "task_id criterion_id generator verdict"),
     Kind("labels", flat_tables.add_labels, "task_id criterion_id generator human"),
     Kind("a blind sheet", flat_tables.add_labels, "pair human", True),
@@ -38,6 +39,8 @@ _KINDS = [
 def add_sheet(study: Study, sheet: Sheet, replace: bool = False) -> Study:
     """The study with a sheet's rows added. The first kind whose columns are all there reads it."""
     present = set(sheet.cells)
+    if study.tasks.empty:  # there is nothing to correct, so an export is a verdict table
+        present.discard("was")
     if rater_columns(sheet):
         present.add("human")
     kind = next((kind for kind in _KINDS if not kind.lacks(present)), None)

@@ -10,10 +10,10 @@ from profbench_utils.errors import InputError, log, some, warn_unused
 from profbench_utils.paths import located
 from profbench_utils.readers import cells, public
 from profbench_utils.readers.kinds import add_sheet
-from profbench_utils.readers.sheets import Sheet, read_sheets
+from profbench_utils.readers.sheets import Sheet, rater_columns, read_sheets
 from profbench_utils.study import store
 from profbench_utils.study.folders import Source, folder_of, has_own_folder, not_found, stored
-from profbench_utils.study.schema import Average, Clip, Study, check_rule, checksum
+from profbench_utils.study.schema import PAIR, Average, Clip, Study, check_rule, checksum, name_rows
 
 
 def assemble(
@@ -85,9 +85,12 @@ def add(
     if rater is not None:
         _name_rater(sheets, rater)
 
-    def extended(study: Study) -> Study:
+    def extended(before: Study) -> Study:
+        study = before
         for new in sheets:
             study = add_sheet(study, new, replace)
+        if len(before.labels) and any("human" in new or rater_columns(new) for new in sheets):
+            _say_what_changed(before, study)
         return study
 
     if isinstance(path, Study) and not has_own_folder(path):
@@ -99,6 +102,16 @@ def add(
     return store.read_study(folder)
 
 
+def _say_what_changed(before: Study, after: Study) -> None:
+    old, new = (study.labelled_pairs()[[*PAIR, "human", "no_majority"]] for study in (before, after))
+    both = old[old["human"].notna() | old["no_majority"]].merge(new, on=PAIR)
+    changed = both[(both["human_x"] != both["human_y"]).fillna(both["no_majority_x"] != both["no_majority_y"])]
+    if len(changed):
+        log.warning(f"Labels changed: {len(changed):,}, of {name_rows(changed, PAIR)}.")
+    else:
+        log.info("No earlier label changed.")
+
+
 def _name_rater(sheets: list[Sheet], rater: str) -> None:
     labelled = [sheet for sheet in sheets if "human" in sheet]
     if not labelled or not rater.strip():
@@ -106,7 +119,7 @@ def _name_rater(sheets: list[Sheet], rater: str) -> None:
     if all(cells.text(sheet, "rater").notna().all() for sheet in labelled):
         warn_unused("where every row names its rater", rater=rater)
     for sheet in labelled:
-        sheet.cells["rater"] = cells.text(sheet, "rater").fillna(rater)
+        sheet.rater = " ".join(rater.split())
 
 
 def _detached(study: Study) -> Study:

@@ -52,6 +52,7 @@ class Sheet:
     semicolons: bool = False
     broken_lines: Sequence[int] = ()
     verbatim: bool = False  # written by a program, so its spaces are meant
+    rater: str | None = None  # of the labels that name none
 
     def __contains__(self, column: str) -> bool:
         return column in self.cells
@@ -77,11 +78,12 @@ def rater_columns(sheet: Sheet) -> list[str]:
 
 
 def check_headings(sheet: Sheet, used: Sequence[str]) -> None:
-    """A misspelt optional column would silently change the result, so it is an error."""
+    """A misspelt optional column would silently change the result, so it is an error. A whole word is no typo."""
     unused = [column for column in sheet.cells if column not in used]
     absent = [name for name in [*used, *ALIASES] if ALIASES.get(name, name) in set(used) - set(sheet.cells)]
     for column in unused:
-        near = difflib.get_close_matches(column, absent, 1, 0.8)
+        alike = [name for name in absent if not (_words(name) < _words(column) or _words(column) < _words(name))]
+        near = difflib.get_close_matches(column, alike, 1, 0.8)
         if near:
             raise InputError(
                 f"{sheet.source}, column {column}: did you mean {near[0]}? "
@@ -89,6 +91,10 @@ def check_headings(sheet: Sheet, used: Sequence[str]) -> None:
             )
     if unused:
         log.warning(f"{sheet.source}: these columns are not used: {some(unused, 10)}.")
+
+
+def _words(heading: str) -> set[str]:
+    return set(re.findall(r"[^\W_]+", heading))
 
 
 def read_sheet(source: Source, *, columns: Mapping[str, str] | None = None, sheet: str | None = None) -> Sheet:
@@ -182,7 +188,12 @@ def _read_delimited(file: Path, text: str, headings: Headings) -> Sheet:
     if text.count("\n") > MAX_ROWS:  # cells can span lines, so only then are the rows counted
         _check_size(file, sum(map(any, csv.reader(io.StringIO(text), delimiter=delimiter))) - 1, MAX_ROWS, "rows")
     numbers = count(1)
-    with file.open(encoding="utf-8-sig") as lines:
+    cell, mark = '"[^"]*"', re.escape(delimiter)
+    is_from_r = "NA" in text and re.match(
+        f"{cell}({mark}{cell})+\n", text
+    )  # it quotes all text, and never a missing value
+    bare_na = f"({cell})|(?<![^{mark}\n])NA(?![^{mark}\n])"
+    with io.StringIO(re.sub(bare_na, r"\1", text)) if is_from_r else file.open(encoding="utf-8-sig") as lines:
         rows = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
         try:
             cells = _below_header(str(file), zip(numbers, rows, strict=False), headings, is_text=True)

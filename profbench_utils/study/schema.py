@@ -14,6 +14,7 @@ from profbench_utils.errors import InputError, log, some
 ALL = "All"
 TYPE_SEPARATOR = "; "
 UNNAMED = "unnamed"  # the rater of labels that name none
+FINAL = "(final)"  # the rater of a label that overrules all others
 WEIGHTS = {"Critical": 4, "Major": 3, "Minor": 2, "Additional": 1}
 UNKNOWN = "--------"  # in a fingerprint, the digest of a text that the study lacks
 EXCEL_CELL_CHARS = 32_767
@@ -236,18 +237,22 @@ class Study:
         aside = self.set_aside.get("reports", self.reports[:0])
         return aside[positions(aside, self.reports, REPORT) < 0].drop_duplicates(REPORT)
 
-    def votes(self, pairs: pd.DataFrame | None = None) -> pd.DataFrame:
-        """Each rater's labels that still apply, with the pair's position in `pairs()`."""
+    def votes(self, pairs: pd.DataFrame | None = None, final: bool = False) -> pd.DataFrame:
+        """Each rater's labels that still apply, with the pair's position in `pairs()`. `final` adds final labels."""
         pairs = self.pairs() if pairs is None else pairs
-        return _current(self.labels.assign(pair=positions(self.labels, pairs, PAIR)), pairs, "labels")
+        labels = self.labels if final else self.labels[self.labels["rater"] != FINAL]
+        return _current(labels.assign(pair=positions(labels, pairs, PAIR)), pairs, "labels")
 
     def labelled_pairs(self) -> pd.DataFrame:
-        """`pairs()` with the raters' majority as `human`. A pair with `no_majority` has no label.
+        """`pairs()` with `human`: the final label, or else the raters' majority. With `no_majority` there is none.
 
         The overall score is the mean over each `stratum` of the mean over its tasks.
         """
         pairs = self.pairs()
-        share = self.votes(pairs).groupby("pair")["human"].mean().reindex(pairs.index)
+        votes = self.votes(pairs, final=True)
+        is_final = votes["rater"] == FINAL
+        deciding = votes[is_final | ~votes["pair"].isin(votes["pair"][is_final])]
+        share = deciding.groupby("pair")["human"].mean().reindex(pairs.index)
         no_majority = share.eq(0.5).fillna(False).astype(bool)
         stratum = pairs["domain"] if self.average == "domains" else ""
         return pairs.assign(human=(share > 0.5).mask(no_majority), no_majority=no_majority, stratum=stratum)

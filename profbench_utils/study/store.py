@@ -20,6 +20,7 @@ from profbench_utils.study.names import claim_name as claim_name
 from profbench_utils.study.schema import (
     COLUMNS,
     DEFAULTS,
+    FINAL,
     KEYS,
     Record,
     Study,
@@ -29,6 +30,7 @@ from profbench_utils.study.schema import (
     has_repeats,
     is_current,
     name_rows,
+    positions,
 )
 from profbench_utils.study.transaction import draft_of, finish_change, is_changing, is_vacant, locked
 from profbench_utils.study.versions import all_versions, pinned, settled
@@ -147,6 +149,18 @@ def save_reports(path: Path | str, generator: str, record: Record, rows: Any) ->
     _save(Path(path), "generator", generator, record, new)
 
 
+def save_final_label(path: Path, pair: Record, label: bool | None) -> None:
+    """Set a pair's final label or, with None, withdraw it. `pair` has the keys and the fingerprint of what was read."""
+    with _changing(path) as draft:
+        labels, new = (
+            _table("labels", path / "labels.jsonl"),
+            conform("labels", [pair | {"rater": FINAL, "human": label}]),
+        )
+        same_texts = is_current(labels["fingerprint"], np.full(len(labels), pair["fingerprint"]))
+        kept = labels[(positions(labels, new, KEYS["labels"]) < 0) | ~same_texts]
+        _write(draft / "labels.jsonl", _lines(pd.concat([kept, new.dropna(subset="human")])))
+
+
 def _read_info(path: Path) -> Record:
     finish_change(path)
     if not (path / "study.json").is_file():
@@ -217,14 +231,21 @@ def _check_name(path: Path, role: Role, name: str, settings: Record, record: Rec
         )
 
 
-def _save(path: Path, role: Role, name: str, record: Record, new: pd.DataFrame) -> None:
+@contextmanager
+def _changing(path: Path) -> Iterator[Path]:
+    """A draft for some of a study's files."""
     with editing(path):
         if _read_info(path)["format"] < FORMAT:  # pin its rule, and keep an earlier release from misreading it
             write_study(read_study(path), path)
+        with draft_of(path) as draft:
+            yield draft
+
+
+def _save(path: Path, role: Role, name: str, record: Record, new: pd.DataFrame) -> None:
+    with _changing(path) as draft:
         old_record, old = _stored_run(path, role, name)
         _check_name(path, role, name, record.get("settings", {}), old_record, old)
-        with draft_of(path) as draft:
-            _write_run(draft, role, name, record, _with_new_rows(role, old, new))
+        _write_run(draft, role, name, record, _with_new_rows(role, old, new))
 
 
 def _with_new_rows(role: Role, old: pd.DataFrame, new: pd.DataFrame) -> pd.DataFrame:

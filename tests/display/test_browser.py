@@ -6,7 +6,7 @@ from playwright.sync_api import expect
 from pypdf import PdfReader
 
 import profbench_utils as pb
-from profbench_utils.pages.report import report_page
+from profbench_utils.pages.report import _judge_tables, report_page
 from tests.browser import chromium, explorer_in_lab, pick_study
 from tests.display.test_report import crowded
 from tests.display.test_text import AWKWARD, awkward_study
@@ -16,7 +16,7 @@ pytestmark = pytest.mark.browser
 
 
 IN_VIEW = """mark => {
-    const [own, report] = [mark, mark.parentNode].map(part => part.getBoundingClientRect());
+    const [own, report] = [mark, mark.closest(".report")].map(part => part.getBoundingClientRect());
     return report.top <= own.top && own.bottom <= report.bottom;
 }"""
 OVERFLOWING = """() => [...document.querySelectorAll("td, th, img, li, dd")]
@@ -59,6 +59,34 @@ def test_from_the_explorers_picture_to_a_highlighted_passage_and_an_export(tmp_p
     assert pd.read_csv(tmp_path / "home" / "found.csv")["outcome"].tolist() == ["False Yes"] * yes
 
 
+def test_in_the_explorer_a_report_is_inert_markdown_and_its_label_is_corrected(tmp_path):
+    report = '## Result\n\n<img src="pixel.png" onerror="alert(1)"> ![chart](pixel.png) costs $5 or $6\n\n|a|\n|-|\n|1|'
+    sheet = verdict_sheet(1, 2, 5).drop(columns="human").head(12)
+    study = pb.init(tmp_path / "studies" / "rated", sheet.assign(response=report, verdict=1, rater_1=0, rater_2=0))
+    sheet.assign(remarks="x").to_csv(tmp_path / "noted.csv", index=False)
+    expect.set_options(timeout=60_000)
+    with explorer_in_lab(tmp_path) as page:
+        events, explorer = [], page.locator(".pb-explorer")
+        page.on("dialog", events.append)
+        page.on("request", lambda request: "pixel" in request.url and events.append(request))
+        pick_study(page, "studies/rated")
+        expect(explorer.locator(".report h2")).to_have_text("Result")
+        expect(explorer.locator(".report td")).to_have_text("1")
+        expect(explorer.locator(".report > p")).to_have_text(report.split("\n\n")[1])
+        page.get_by_role("button", name="Next page").dblclick()
+        expect(page.get_by_text("Pair 11 of 12")).to_be_visible()
+        explorer.locator(".final").get_by_role("button", name="Yes").click()
+        expect(explorer.locator(".card").first).to_contain_text("The final label: Yes")
+        expect(explorer.locator("select[size] option")).to_have_count(2)
+        page.get_by_label("or open").fill("noted.csv")
+        page.keyboard.press("Enter")
+        expect(explorer).to_contain_text("remarks")
+        pick_study(page, "studies/rated")
+        expect(explorer.locator("h3.count")).to_contain_text("11 of 12 verdicts")
+        assert not events
+    assert pb.load(study.path).votes().equals(study.votes())
+
+
 def test_the_report_fits_a_phone_and_prints_whole_on_a4(tmp_path):
     scores, file = pb.score(crowded(59, 15).assign(billed_usd=12.0)), tmp_path / "report.html"
     file.write_text(report_page(scores), encoding="utf-8")
@@ -73,7 +101,9 @@ def test_the_report_fits_a_phone_and_prints_whole_on_a4(tmp_path):
         sheets = PdfReader(io.BytesIO(page.pdf(prefer_css_page_size=True))).pages
     assert {(round(sheet.mediabox.width), round(sheet.mediabox.height)) for sheet in sheets} == {(595, 842)}
     printed = "".join("".join(sheet.extract_text().split()) for sheet in sheets)
-    for row in pb.tables.judges(scores, brief=True).table.to_numpy():
+    rows = [row for make in _judge_tables(scores) for row in make(scores).table.to_numpy()]
+    assert len(rows) == 2 * 59
+    for row in rows:
         assert "".join("".join(row).split()) in printed
 
 

@@ -1,3 +1,6 @@
+import html
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -5,7 +8,7 @@ import pytest
 import profbench_utils as pb
 from profbench_utils.display.text import number
 from profbench_utils.pages.pairs import with_outcomes
-from profbench_utils.pages.passage import best_passage
+from profbench_utils.pages.passage import best_passage, rendered
 from profbench_utils.pages.picture import bias_picture
 from profbench_utils.stats.selection import select
 from tests.samples import VERDICTS, write
@@ -42,7 +45,7 @@ def test_a_cell_and_a_kind_decide_the_list_and_the_export(tmp_path, monkeypatch)
     explorer.picture.index += 1
     own = rows[rows["generator"] == "g0000"]
     yes, no = (own["verdict"] & ~own["human"]).sum(), (~own["verdict"] & own["human"]).sum()
-    value, counts = explorer.picture.label.replace("−", "-").split("\n")
+    value, _, counts = explorer.picture.label.replace("−", "-").split("\n")
     assert float(value.strip("* ")) == pytest.approx(100 * (yes - no) / len(own), abs=0.05)
     assert counts == f"{yes} Y · {no} N"
     explorer.filters["weight"].value = 4  # the cell stays chosen
@@ -71,7 +74,8 @@ def test_stars_allow_for_the_number_of_cells():
     wrong = np.random.default_rng(0).random(len(table)) < 0.2
     labels = pd.array(np.random.default_rng(1).random(len(table)) < 0.5, "boolean")
     table = table.assign(human=labels, verdict=(labels ^ wrong) | (table["judge"] == "j0007"))
-    cells = bias_picture(with_outcomes(table), "", list(table["judge"].unique())).cells
+    rows = with_outcomes(table, "mean")
+    cells = bias_picture(rows, rows, "", pd.DataFrame({"favours": False}, list(table["judge"].unique()))).cells
     assert [cell.wanted["judge"] for cell in cells if "*" in cell.label] == ["j0007"] * 3
 
 
@@ -86,10 +90,10 @@ def test_labels_that_follow_the_verdicts_give_the_biases_that_score_gives(share_
     assert biases.isna().all() == (share_of_no == 0) and "not a random draw" in explorer.legend.value
 
 
-def test_without_labels_it_shows_yes_rates(tmp_path):
+def test_without_labels_it_shows_lost_points(tmp_path):
     sheet = pd.read_csv(write(tmp_path / "a.csv", VERDICTS), keep_default_na=False).drop(columns="human")
     explorer = pb.Explorer(pb.score(sheet))
-    assert labels(explorer.picture) == ["All", "a", "b", "j", "66.7\n2 of 3", "33.3\n1 of 3"]
+    assert labels(explorer.picture) == ["All", "a", "b", "j", "13.6\n1 of 3", "86.4\n2 of 3"]  # 1.5 / 5.5 / 2
     explorer.kind.label = "No"
     assert list(explorer.selection["generator"]) == ["a", "b", "b"]
 
@@ -124,7 +128,7 @@ def test_switching_leaves_nothing_of_the_old_study(tmp_path, monkeypatch):
     pb.init("studies/small", write(tmp_path / "a.csv", VERDICTS))
     explorer = pb.Explorer(pb.score(verdict_sheet()))
     explorer.path.value = "absent"
-    assert "no file or study" in explorer.about.value
+    assert "no file or study" in explorer.notes.value
     assert not (explorer.picture.options or explorer.pairs.options or explorer.detail.value or len(explorer.selection))
     explorer.study.index = 3
     assert "study small" in explorer.about.value and labels(explorer.picture)[:4] == ["All", "a", "b", "j"]
@@ -146,3 +150,142 @@ def test_reports_are_exported_on_request_and_never_cut(tmp_path):
     explorer.file.value = str(tmp_path / "long.csv")
     explorer.export.click()
     assert pd.read_csv(explorer.file.value)["response"].str.count("word").eq(7_000).all()
+
+
+def numbers_in(explorer, line=0):
+    cells = [label.split("\n") for label in labels(explorer.picture) if " of " in label or " Y · " in label]
+    return [float(cell[line].strip("fav.* ").replace("−", "-")) for cell in cells]
+
+
+def test_lost_points_are_missed_criteria_and_incurred_penalties_heaviest_first():
+    rows = [("t", "met", 6, 1), ("t", "missed", 4, 0), ("t", "avoided", -90, 0), ("t", "incurred", -5, 1)]
+    rows += [("u", "met", 1, 1), ("u", "light, but most of its task", 3, 0)]
+    sheet = pd.DataFrame(rows, columns=["task_id", "criterion_id", "weight", "verdict"]).assign(generator="g")
+    assert labels(pb.Explorer(pb.score(sheet)).pairs) == [
+        "1. No · 75.0 points · weight 3 · g · u · criterion light, but most of its task",
+        "2. Yes · 50.0 points · penalty -5 · g · t · criterion incurred",
+        "3. No · 40.0 points · weight 4 · g · t · criterion missed",
+    ]
+
+
+@pytest.mark.parametrize(("average", "clip"), [("domains", "mean"), ("tasks", "reports")])
+def test_lost_points_and_the_score_make_a_hundred(average, clip):
+    rng, sheet = np.random.default_rng(0), verdict_sheet(1, tasks=10, criteria=8).drop(columns="human")
+    sheet["weight"] = sheet["weight"].mask(sheet["criterion_id"] == sheet["criterion_id"].iloc[0], -9)
+    again = sheet[sheet["task_id"] == sheet["task_id"].iloc[0]]
+    again = again.assign(sample=1, verdict=rng.random(len(again)) < 0.5)
+    study = pb.load(pd.concat([sheet.assign(sample=0), again]))
+    study.info |= {"average": average, "clip": clip}
+    explorer = pb.Explorer(scores := pb.score(study))
+    expected = list(100 - scores.generators["score"].sort_index())
+    assert numbers_in(explorer) == pytest.approx(expected, abs=0.05)
+    explorer.cut.label = "Domain"
+    assert list(np.reshape(numbers_in(explorer), (-1, 3)).sum(0)) == pytest.approx(expected, abs=0.2)
+
+
+def test_a_judge_that_errs_evenly_has_a_bias_and_no_favouritism():
+    """On each task a has 4 pairs labelled No and b has 8. `even` passes half of them, and `partial` all of a's."""
+    names = {"judge": ["even", "partial"], "task_id": range(10), "generator": ["a", "b"], "criterion_id": range(10)}
+    sheet = pd.MultiIndex.from_product(names.values(), names=list(names)).to_frame(index=False)
+    sheet["human"] = sheet["criterion_id"] >= sheet["generator"].map({"a": 4, "b": 8})
+    favoured = (sheet["judge"] == "partial") & (sheet["generator"] == "a")
+    explorer = pb.Explorer(pb.score(sheet.assign(verdict=sheet["human"] | (sheet["criterion_id"] % 2 == 0) | favoured)))
+    no, yes = 4 * 8 / 12, 6 * 2 / 8  # the weights of the two labels
+    gap = round(50 * no / (no + yes), 1)
+    assert (numbers_in(explorer), numbers_in(explorer, 1)) == ([20, 40, 40, 40], [0, 0, gap, -gap])
+    assert "beyond chance for partial." in explorer.legend.value
+    explorer.filters["generator"].value = "b"
+    assert numbers_in(explorer, 1) == [0, -gap]
+
+
+@pytest.fixture
+def rated(tmp_path, monkeypatch):
+    """Three raters say No to every pair, and two judges Yes."""
+    monkeypatch.chdir(tmp_path)
+    sheet = pd.DataFrame({"task_id": "007", "criterion_id": ["1", "2", "3"], "criterion": ["- a", "=b", "c"]})
+    sheet = sheet.assign(generator="g", verdict="Yes", rater_1="No", rater_2="No", rater_3="No")
+    return pb.init("studies/rated", pd.concat([sheet.assign(judge="j"), sheet.assign(judge="k")]))
+
+
+def stored_labels(study):
+    now = pb.load(study.path)
+    assert now.votes().equals(study.votes()) and now.criteria.equals(study.criteria)
+    return now.labelled_pairs()["human"].tolist()
+
+
+def test_a_label_is_corrected_where_it_is_read_and_can_be_taken_back(rated):
+    explorer = pb.Explorer(pb.score(rated, ["j"]))
+    explorer.steps["Next"].click()
+    explorer.final.label = "Yes"
+    assert stored_labels(rated) == [False, True, False] and "Saved in studies/rated" in explorer.message.value
+    assert "The final label: Yes" in explorer.detail.value and "Rater rater_3: no" in explorer.detail.value
+    assert explorer.pairs.label.startswith("2. Yes · ") and labels(explorer.picture)[-1].endswith("2 Y · 0 N")
+    explorer.final.label = "As the raters voted"
+    assert stored_labels(rated) == [False] * 3
+    explorer.final.label = "Yes"
+    explorer.study.label = "paper"
+    explorer.study.label = "rated"
+    assert labels(explorer.picture)[2:] == ["j", "66.7\n2 Y · 0 N"] and len(explorer.pairs.options) == 2
+
+
+def test_a_study_with_no_folder_is_not_corrected_and_says_why():
+    explorer = pb.Explorer(pb.score(verdict_sheet(1, 2, 6)))
+    explorer.final.label = "Yes"
+    assert "pb.init" in explorer.message.value and explorer.final.label == "As the raters voted"
+
+
+@pytest.mark.parametrize("name", ["selection.csv", "selection.xlsx"])
+def test_an_export_brings_back_only_the_label_that_was_changed_in_it(rated, name, caplog):
+    explorer = pb.Explorer(pb.score(rated))
+    explorer.file.value = name
+    explorer.export.click()
+    with pytest.raises(pb.InputError, match="no label differs"):
+        pb.add(rated.path, name, replace=True)
+    assert pb.load(name).criteria.equals(rated.criteria)
+    explorer.final.label = "Yes"  # newer than the file
+    sheet = (pd.read_csv if name.endswith("csv") else pd.read_excel)(name)  # which makes 7 of 007, as Excel does
+    sheet.loc[sheet.index[-1], "human"] = True
+    sheet.to_csv("edited.csv", index=False)
+    pb.add(rated.path, "edited.csv", replace=True)
+    assert stored_labels(rated) == [True, False, True]
+    assert "Labels changed: 1, of (task_id 007, criterion_id 3," in caplog.text
+
+
+def test_a_click_past_either_end_of_the_list_changes_nothing():
+    explorer = pb.Explorer(pb.score(verdict_sheet(1, 4, 10)))
+    for name, button in explorer.steps.items():
+        for _ in range(30):
+            button.click()
+        assert explorer.pairs.options and explorer.detail.value, name
+
+
+def test_what_reading_a_file_notes_is_on_the_page(tmp_path):
+    explorer = pb.Explorer(pb.score("paper"))
+    verdict_sheet(1, 2, 3).assign(remarks="x").to_csv(tmp_path / "a.csv", index=False)
+    explorer.path.value = str(tmp_path / "a.csv")
+    assert "remarks" in explorer.notes.value and explorer.picture.options
+    explorer.study.index = 0
+    assert not explorer.notes.value
+
+
+def test_a_report_is_markdown_and_its_passage_is_marked_across_tags():
+    page = rendered("## Result\n\n- The **NPV** is 4 & rising. Go.\n\n|a|b|\n|-|-|\n|1|2|", "NPV of 4")
+    assert "<h2>Result</h2>" in page and "<td>2</td>" in page
+    assert "<mark>The </mark><strong><mark>NPV</mark></strong><mark> is 4 &amp; rising.</mark> Go." in page
+
+
+@pytest.mark.parametrize(
+    "written",
+    [
+        "<script>go()</script>",
+        '<img src="pixel.png" onerror="go()">',
+        "<!-- hidden -->",
+        "![chart](pixel.png)",
+        "[here](javascript:go())",
+        "[1]: pixel.png",
+    ],
+)
+@pytest.mark.parametrize("criterion", ["", "go pixel hidden"])
+def test_a_reports_html_links_and_images_stay_text(written, criterion):
+    page = re.sub(r'</?(p|mark)>|<span class="passage"></span>', "", rendered(written, criterion))
+    assert "<" not in page and html.unescape(page).strip() == written

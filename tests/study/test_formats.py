@@ -58,7 +58,7 @@ def test_formats_2_and_3_open_whole(number, clip):
     assert (study.path / study.tasks["filepaths"][0][0]).read_text() == "High water is at 06:40.\n"
     table = study.table()
     assert table["verdict"].tolist() == [True, False, True, False, True, True]
-    assert table["human"].tolist() == [True, pd.NA, True, pd.NA, True, True]
+    assert table["human"].tolist() == [True, pd.NA, True, pd.NA, number == 2, True]  # format 3 has a final label
     assert study.set_aside["reports"]["response"].tolist() == ["40 minutes.", "Until it is brown."]
     assert study.set_aside["verdicts"]["verdict"].tolist() == [True, False]
     assert study.set_aside["labels"]["generator"].tolist() == ["a"]

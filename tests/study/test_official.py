@@ -169,3 +169,19 @@ def test_the_study_knows_how_many_samples_there_are(tmp_path):
     other = write(tmp_path / "n.jsonl", [row | {"criterion_description": "Else"} for row in generated_rows(["a"])[:1]])
     with pytest.raises(pb.InputError, match="not in the study's rubric"):
         pb.add(study.path, other)
+
+
+@pytest.mark.parametrize(
+    ("ending", "settings"),
+    [
+        ("low", {"effort": "low"}),
+        ("False", {"effort": None}),
+        ("high_search_1", {"effort": "high", "context": "search"}),
+        ("False_search_0", {"effort": None, "context": "none"}),
+        ("high (1)", {"effort": "high"}),
+    ],
+)
+def test_a_files_name_gives_the_runs_settings(tmp_path, ending, settings):
+    name = f"openai_o3_reasoning_{ending}"
+    study = pb.load(write(tmp_path / f"{name}.jsonl", generated_rows(["A report."])))
+    assert study.generators[name]["settings"] == {"model": "openai_o3"} | settings

@@ -9,6 +9,7 @@ import pytest
 from openpyxl import Workbook
 
 import profbench_utils as pb
+from profbench_utils.display.spreadsheets import write_spreadsheet
 from profbench_utils.readers import sheets
 from tests.samples import RUBRIC, VERDICTS, profbench_shaped, write
 
@@ -46,6 +47,12 @@ VARIANTS = {
     "a keyword's case and full stop": lambda text: text.replace("0.5,Finance", "0.5,finance."),
     "trailing empty columns": lambda text: text.replace("\n", ",,\n"),
     "a column of notes": lambda text: joined([[*row, "notes"] for row in rows_of(text)]),
+    "columns that add a word to ours": lambda text: joined(
+        [
+            [*rows_of(text)[0], "response_len", "criterion_type_2", "tokens"],
+            *([*row, 1, 2, 3] for row in rows_of(text)[1:]),
+        ]
+    ),
     "JSON Lines": lambda text: "".join(json.dumps(row) + "\n" for row in csv.DictReader(io.StringIO(text))),
 }
 
@@ -104,6 +111,7 @@ def test_tasks_file_as_one_json_list(tmp_path, form):
         (RUBRIC.replace("Gives", '"Gives'), "row 4: a quotation mark"),
         (RUBRIC.replace("0.5,Finance", "0.5,Law"), "row 3, column domain: 'Law' contradicts row 2"),
         (RUBRIC + "Total,,,,6.5\n", "row 5, column criterion"),
+        (RUBRIC + "NA,NA,2,Uses 8 %,2,NA,NA\n", "row 5, column prompt: 'NA' stands for a missing value"),
         (RUBRIC.replace("prompt", "words"), "it also needs prompt"),
         (VERDICTS + "007,1,a,j,Yes,Yes,4\n", r"row 8.*task_id 007, criterion_id 1, generator a"),
         (VERDICTS + "007,1,a,j,No,Yes,4\n", "row 8, column verdict: 'No' contradicts row 2"),
@@ -121,6 +129,28 @@ def test_ambiguity_is_named_and_nothing_is_written(tmp_path, text, message):
     with pytest.raises(pb.InputError, match=f"mine.csv.*{message}"):
         pb.init(tmp_path / "study", write(tmp_path / "mine.csv", text))
     assert not (tmp_path / "study").exists()
+
+
+@pytest.mark.parametrize("mark", [",", ";"], ids=["write.csv", "write.csv2"])
+def test_in_a_file_from_r_a_bare_na_is_empty_and_a_quoted_one_is_text(tmp_path, mark):
+    text = """""|"task_id"|"prompt"|"criterion"|"weight"|"criterion_type"
+"1"|"lease"|"Buy?"|"Says ""NA"",NA,
+NA
+"|4|"Style"
+"2"|NA|NA|"Uses 8 %"|2|NA
+"3"|"NA"|"Sell?"|"Says why"|1|NA
+"4"|NA|NA|"Is brief"|1|NA"""
+    criteria = pb.load(write(tmp_path / "a.csv", text.replace("|", mark))).criteria
+    assert criteria["task_id"].tolist() == ["lease", "lease", "NA", "NA"]
+    assert criteria["criterion_type"].tolist() == ["Style", "", "", ""]
+    assert criteria["criterion"][0] == 'Says "NA",NA,\nNA'
+
+
+def test_texts_that_were_kept_from_running_as_formulas_come_back_as_they_were(tmp_path):
+    texts = ["- Uses 8 %", "=1+1", "@home", "'Tis so", "+5"]
+    write_spreadsheet(pd.DataFrame({"task_id": "-t", "prompt": "p", "criterion": texts}), tmp_path / "a.csv")
+    criteria = pb.load(tmp_path / "a.csv").criteria
+    assert (criteria["criterion"].tolist(), set(criteria["task_id"])) == (texts, {"-t"})
 
 
 def test_another_encoding_is_named(tmp_path):
