@@ -16,17 +16,19 @@ PUBLIC := summhay ttcw iatrobench prisma draco
 CODE := $(wildcard profbench_utils/*.py $(addsuffix /*.py,$(addprefix profbench_utils/,study stats display notebook pages)))
 STUDY ?= studies/profbench
 
-# A notebook writes its provenance file last, and nothing at all if it fails.
-built = $(patsubst %,figures/$(1)/provenance/%.json,$(2))
+# A notebook's executed copy is written last, and only if it ran to its end.
+built = $(patsubst %,figures/$(1)/notebooks/%.ipynb,$(2))
+# Those that have figures in a gallery and have since been deleted. Any run then removes their figures.
+deleted = $(filter-out $(NOTEBOOKS),$(call names,$(shell grep -ls '"../../notebooks/' figures/$(1)/provenance/*.json)))
 study_files = $(1)/study.json $(wildcard $(1)/*.jsonl $(1)/reports $(1)/reports/* $(1)/verdicts $(1)/verdicts/*)
 
-.PHONY: all public lab test test-public test-browser test-docs test-install test-local lint benchmarks sweep evaluate \
+.PHONY: all public lab test test-public test-browser test-docs test-install test-latex test-local lint benchmarks sweep evaluate \
 	record-example constraints
 
-# A record that lists a file which is gone is out of date, whatever its age.
+# A notebook whose record lists a file that is gone is out of date, whatever its age.
 .PHONY: $(shell for record in $(wildcard figures/*/provenance/*.json); do \
 	sed -n '/^ "files": .$$/,/]/s/^  "\(.*\)",*$$/\1/p' $$record | while read file; do \
-	test -e $${record%/provenance/*}/$$file || echo $$record; done; done)
+	test -e $${record%/provenance/*}/$$file || echo $$record; done; done | sed 's|provenance/\(.*\)json|notebooks/\1ipynb|')
 
 all: gallery-paper gallery-example
 public: $(addprefix gallery-,$(PUBLIC))
@@ -35,10 +37,10 @@ public: $(addprefix gallery-,$(PUBLIC))
 # Notebooks that are out of date are only noted, and then run by one command, since papermill is slow to start.
 define gallery
 .PHONY: gallery-$(1)
-$(call built,$(1),$(4)): figures/$(1)/provenance/%.json: notebooks/%.ipynb $(3) $(CODE) $(READY)
+$(call built,$(1),$(4)): figures/$(1)/notebooks/%.ipynb: notebooks/%.ipynb $(3) $(CODE) $(READY)
 	$$(eval STALE_$(1) += --only $$*)
 gallery-$(1): $(call built,$(1),$(4))
-	$$(if $$(STALE_$(1)),$(PROFBENCH) figures $(2) --notebooks notebooks --out figures/$(1) $$(STALE_$(1)))
+	$$(if $$(STALE_$(1))$(call deleted,$(1)),$(PROFBENCH) figures $(2) --notebooks notebooks --out figures/$(1) $$(STALE_$(1)))
 endef
 $(eval $(call gallery,paper,paper,$(wildcard data/paper/*.csv data/iatrobench/*.csv),$(NOTEBOOKS)))
 $(eval $(call gallery,example,example,$(call study_files,data/example),$(ON_STUDIES)))
@@ -69,8 +71,10 @@ evaluate: $(STUDY)/study.json $(READY)
 test: $(READY)
 	$(BIN)/pytest --quiet --numprocesses 2
 
-test-public test-browser test-docs test-install: test-%: $(READY)
+test-public test-browser test-docs test-install test-latex: test-%: $(READY)
 	$(BIN)/pytest --quiet -m $*
+
+test-latex: all
 
 lint: $(READY)
 	$(BIN)/ruff check .

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from profbench_utils.stats.bias import SHUFFLES
-from profbench_utils.stats.solvers import solve_dp, solve_greedy
+from profbench_utils.stats.solvers import solve_greedy
 from tests.simulation import verdict_sheet
 
 JUDGES, RESAMPLES, TIMED_ROUNDS = 59, 1_000, 100
@@ -72,10 +72,9 @@ def allocation(file: Path) -> None:
         rows.to_csv(file, index=False)
         seconds, _ = whole_command("allocate", file, "--budget", budget, "--format", "json")
         print(f"allocate{name}, 5,000 tasks at budget {budget:,}: {seconds:.2f} s for the whole command")
-    for method, size in [(solve_greedy, 5_000), (solve_greedy, 100), (solve_dp, 100)]:
-        start = time.perf_counter()
-        method(tasks["variance"].to_numpy()[:size], 16 * size)
-        print(f"{method.__name__}, {size:,} tasks: {1000 * (time.perf_counter() - start):.1f} ms")
+    start = time.perf_counter()
+    solve_greedy(tasks["variance"].to_numpy(), 80_000)
+    print(f"solving alone: {1000 * (time.perf_counter() - start):.1f} ms")
 
 
 if __name__ == "__main__":

@@ -1,28 +1,40 @@
 """Run a notebook's cells in this process, which is quicker than a kernel and leaves its variables to look at."""
 
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
 import matplotlib
 import nbformat
 
+import profbench_utils as pb
 from profbench_utils.display import style
 from profbench_utils.paths import NOTEBOOKS
 
 
-def run_cells(name: str, out: Path, **parameters: object) -> dict:
+def execute(namespace: dict, *cells: str) -> dict:
+    for cell in cells:
+        namespace.setdefault("In", []).append(cell)
+        exec(cell, namespace)
+    return namespace
+
+
+def run_cells(name: str, out: Path, edit: Callable[[list[str]], Iterable[str]] = list, **parameters: object) -> dict:
+    """`edit` gets the cells that follow the parameters, and gives those to run."""
     matplotlib.use("agg")
-    namespace = {"In": [], "display": lambda *shown: None}
+    cells = [cell for cell in nbformat.read(NOTEBOOKS / f"{name}.ipynb", 4).cells if cell.cell_type == "code"]
+    start = 1 + next(place for place, cell in enumerate(cells) if "parameters" in cell.metadata.get("tags", []))
+    sources = [cell.source for cell in cells]
     try:
         with matplotlib.rc_context():
-            for cell in nbformat.read(NOTEBOOKS / f"{name}.ipynb", 4).cells:
-                if cell.cell_type == "code":
-                    namespace["In"].append(cell.source)
-                    exec(cell.source, namespace)
-                if "parameters" in cell.metadata.get("tags", []):
-                    namespace |= parameters | {"out": str(out)}
+            namespace = execute({"display": lambda *shown: None}, *sources[:start])
+            namespace |= parameters | {"out": str(out)}
+            return execute(namespace, *edit(sources[start:]))
     finally:
-        style._in_use = False
-    return namespace
+        style.forget_style()
+
+
+def gallery_of(source, out: Path, name: str = "mine"):
+    return pb.Gallery(name, source, pb.parameters(execute({}, f"study = 'any'\nout = {str(out)!r}")))
 
 
 def run_on(name: str, folder: Path, rows, **parameters: object) -> dict:

@@ -1,6 +1,5 @@
 """No argument is ignored in silence: it has an effect, is named as unused, or is refused."""
 
-from types import SimpleNamespace
 
 import pandas as pd
 import pytest
@@ -8,7 +7,7 @@ from matplotlib.figure import Figure
 
 import profbench_utils as pb
 from profbench_utils.notebook import runner
-from tests.cells import run_cells
+from tests.cells import gallery_of, run_cells
 from tests.samples import VERDICTS, profbench, write
 
 VARIANCES = pd.DataFrame({"task_id": ["a", "b"], "variance": [1, 4]})
@@ -61,17 +60,17 @@ def test_an_argument_that_makes_no_sense_is_refused(call, message):
 
 def test_a_gallery_names_what_does_not_apply_to_an_item(tmp_path, caplog):
     scores = pb.score("paper")
-    gallery = pb.Gallery("mine", scores, SimpleNamespace(out=str(tmp_path)))
+    gallery = gallery_of(scores, tmp_path)
     gallery.add(pb.tables.judges(scores), digits=0, origin="From my own copy.")
     gallery.add(VARIANCES, data=VARIANCES)
-    gallery.add(Figure(), data=VARIANCES, digits=1)
+    gallery.add(Figure().subplots(), data=VARIANCES, digits=1)
     gallery.save()
     assert unused(caplog) == ["digits.", "data.", "digits."]
     assert "From my own copy." in (tmp_path / "README.md").read_text(encoding="utf-8")
 
 
 def test_figures_names_an_option_that_none_of_its_notebooks_takes(monkeypatch, caplog):
-    monkeypatch.setattr(runner, "run_notebook", lambda *_, **__: None)
+    monkeypatch.setattr(runner, "run_notebook", lambda *_, **__: [])
     runner.build_figures("paper", None, None, ["audit"], {"judges": ["a"], "seed": 1})
     runner.build_figures("paper", None, None, ["audit", "judge_sweep"], {"judges": ["a"], "seed": 1})
     assert unused(caplog) == ["--judge, --seed."]

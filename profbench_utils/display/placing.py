@@ -11,7 +11,7 @@ from matplotlib.text import Text
 NUMBER = "00"  # keeps room for one
 _CLEARANCE = 1.0
 # Which of a box's corners and sides touches the point, best first; then places along its bottom and its top.
-_ANCHORS = [(0, 0.5), (1, 0.5), (0, 0), (0, 1), (1, 0), (1, 1)]
+_ANCHORS: list[tuple[float, float]] = [(0, 0.5), (1, 0.5), (0, 0), (0, 1), (1, 0), (1, 1)]
 _ANCHORS += [(along, side) for along in (0.5, 0.25, 0.75, 0.1, 0.9) for side in (0, 1)]
 _GAPS = [0.8, 1.2, 1.7]  # in widths of a dot
 _COSTS = [0, 4, 100]  # of a name on one line, on two, and of a number
@@ -21,7 +21,7 @@ def write_names(ax: Axes, points: np.ndarray, names: list[str]) -> list[Text]:
     """Each name crosses no line or other name, and is nearest to its own point. Failing that it is NUMBER, or empty."""
     scale = 72 / ax.figure.dpi
     spots = (ax.transData.transform(points) * scale).round(2)  # so that every machine chooses alike
-    texts = [
+    texts: list[Text] = [
         ax.annotate("", point, (0, 0), textcoords="offset points", size=0.74 * rcParams["font.size"], va="bottom")
         for point in points
     ]
@@ -42,7 +42,7 @@ def _on_two_lines(name: str) -> str:
     return f"{name[:cut].rstrip()}\n{name[cut:]}" if cut else name
 
 
-def _size(text: Text, form: str) -> np.ndarray:
+def _size(text: Text, form: str) -> tuple[float, float]:
     text.set(text=form, linespacing=1)
     size = text.get_window_extent().size
     text.set_text("")
@@ -65,11 +65,11 @@ def _overlap(one: np.ndarray, other: np.ndarray) -> np.ndarray:
 
 def _is_faulty(ax: Axes, boxes: np.ndarray, spots: np.ndarray, scale: float) -> np.ndarray:
     """Whether each box leaves the axes, crosses a line, or is too near another point."""
-    paths = [line.get_path().vertices for line in ax.lines]
+    paths = [np.asarray(line.get_path().vertices) for line in ax.lines]
     paths += [own for lines in ax.collections if isinstance(lines, LineCollection) for own in lines.get_segments()]
     drawn = [ax.transData.transform(path) * scale for path in paths if len(path) > 1]
     ends = np.concatenate([np.empty((0, 2, 2)), *(np.stack([own[:-1], own[1:]], axis=1) for own in drawn)])
-    lines, frame = np.hstack([ends.min(1) - 1, ends.max(1) + 1]), ax.bbox.extents * scale
+    lines, frame = np.hstack([ends.min(1) - 1, ends.max(1) + 1]), np.array(ax.bbox.extents) * scale
     found = (boxes[..., :2] < frame[:2] + 1).any(-1) | (boxes[..., 2:] > frame[2:]).any(-1)
     for place, own in enumerate(boxes[:, :, None]):
         distances = np.linalg.norm(spots - spots.clip(own[..., :2], own[..., 2:]), axis=-1)

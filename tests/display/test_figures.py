@@ -1,25 +1,58 @@
 import warnings
+from itertools import pairwise
 
 import matplotlib
+import numpy as np
+import pandas as pd
 import pytest
+from matplotlib.figure import Figure
 
 import profbench_utils as pb
+from profbench_utils.display.charts import key
 from tests.simulation import verdict_sheet
 
 
 def names_in(figure):
-    return [label for ax in figure.axes for label in ax.texts]
+    return [label for ax in figure.axes for label in ax.texts if label.get_text()]
+
+
+def assert_names_are_clear(ax):
+    """By the drawn text and the drawn lines, sampled along their length."""
+    ax.figure.draw_without_rendering()
+    spots = ax.transData.transform([label.xy for label in ax.texts])
+    lines = [line.get_path().vertices for line in ax.lines]
+    lines += [own for drawn in ax.collections if hasattr(drawn, "get_segments") for own in drawn.get_segments()]
+    ink = [np.linspace(*ends, 400) for line in lines if len(line) for ends in pairwise(ax.transData.transform(line))]
+    boxes = {place: label.get_window_extent() for place, label in enumerate(ax.texts) if label.get_text()}
+    for place, box in boxes.items():
+        assert box.count_overlaps(boxes.values()) == 1 and not any(map(box.count_contains, ink))
+        distances = np.hypot(*(spots - spots.clip(box.min, box.max)).T)
+        assert distances[place] <= distances.min() + 1e-6, ax.texts[place]
+    assert not any(line.get_visible() for line in ax.get_xgridlines() + ax.get_ygridlines())
 
 
 @pytest.mark.parametrize(("plot", "count"), [("generator_cost", 28), ("judge_cost", 59)])
-def test_every_point_is_named_in_place_and_no_names_overlap(plot, count):
+def test_every_point_of_the_paper_is_named_clearly(plot, count):
     exhibit = getattr(pb.plot, plot)(pb.score("paper"))
-    labels = names_in(exhibit.figure)
-    assert len({label.get_text() for label in labels}) == count
-    boxes = [label.get_window_extent() for label in labels]
-    assert all(box.count_overlaps(boxes) == 1 for box in boxes)
+    texts = {label.get_text() for label in names_in(exhibit.figure)}
+    assert len(texts) == count and sum(map(str.isdigit, texts)) <= 3
+    for ax in exhibit.figure.axes:
+        assert_names_are_clear(ax)
     assert {"OpenAI", "Google"} <= {entry.get_text() for entry in exhibit.figure.axes[0].get_legend().get_texts()}
     assert not exhibit.figure.get_suptitle() and not any(ax.get_title() for ax in exhibit.figure.axes)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_in_a_crowd_no_name_misleads_and_the_caption_has_the_rest(seed):
+    rng, names = np.random.default_rng(seed), [f"model-{number}-instruct" for number in range(10 + 10 * seed)]
+    x, y = (pd.Series(rng.standard_t(2, len(names)).round(1), names) for _ in "xy")
+    ax = Figure().subplots()
+    ax.scatter(x, y)
+    ax.vlines(x, y - 0.5, y + 0.5)
+    pb.charts.name_points(ax, x, y)
+    assert_names_are_clear(ax)
+    drawn = [label.get_text().replace("\n", "") for label in ax.texts]
+    assert all((name in drawn) != (f"{name} is " in key(ax.figure)) for name in names)
 
 
 @pytest.mark.parametrize("plot", ["judge_leaderboard", "bias_map", "judge_cost"])
@@ -33,7 +66,7 @@ def test_long_and_non_latin_names_stay_apart_and_have_no_missing_letters(plot):
         assert exhibit.png
     labels = names_in(exhibit.figure) if plot == "judge_cost" else exhibit.figure.axes[0].get_yticklabels()
     boxes = [label.get_window_extent() for label in labels]
-    assert len({label.get_text() for label in labels}) == len(names)
+    assert len({label.get_text() for label in labels}) == len(names) - exhibit.note.count("bare dot")
     assert all(box.count_overlaps(boxes) == 1 for box in boxes)
 
 

@@ -16,6 +16,7 @@ from matplotlib.textpath import TextPath
 
 from profbench_utils.display import charts, markup, style
 from profbench_utils.display.exhibit import Exhibit
+from profbench_utils.display.latex import latex
 from profbench_utils.display.names import shortened
 from profbench_utils.display.text import LEFT_TO_RIGHT, one_line
 from tests.browser import chromium
@@ -148,7 +149,7 @@ def test_right_to_left_names_are_fenced_in_but_not_in_commands_or_latex():
     arabic, hebrew = (f"{LEFT_TO_RIGHT}{name}{LEFT_TO_RIGHT}" for name in (ARABIC, HEBREW))
     for form in [exhibit.markdown(), exhibit._repr_html_(), repr(exhibit)]:
         assert f"{arabic}, {hebrew} +3.1" in form and form.count(arabic) == 2 and command.strip("`") in form
-    assert markup.latex(ARABIC) == ARABIC
+    assert latex(ARABIC).startswith(rf"\ifdefined\Umathcode {ARABIC.split()[0]}\else ")
     assert one_line(one_line(f"\u202e{ARABIC}")) == arabic
 
 

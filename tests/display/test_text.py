@@ -4,8 +4,6 @@ import csv
 import html
 import io
 import re
-import shutil
-import subprocess
 from html.parser import HTMLParser
 
 import mistune
@@ -16,6 +14,7 @@ from pypdf import PdfReader
 
 import profbench_utils as pb
 from profbench_utils.display import markup, spreadsheets
+from profbench_utils.display.latex import latex_table
 from profbench_utils.pages.report import report_page
 from tests.simulation import verdict_sheet
 
@@ -87,16 +86,18 @@ def test_plots(scores, plot):
     assert all(name in drawn for name in AWKWARD)
 
 
-def test_latex(scores, tmp_path):
+def test_latex(scores):
     table = pb.tables.judges(scores, brief=True).files()["table2_judges.tex"].decode()
     assert all(rule in table for rule in [r"\toprule", r"\midrule", r"\bottomrule"]) and "hline" not in table
     assert r"50\% \& up" in table
     assert r"\$x\_1\$ and \$\textbackslash{}oops\$" in table
-    if shutil.which("pdflatex"):
-        document = rf"\documentclass{{article}}\usepackage{{booktabs}}\begin{{document}}{table}\end{{document}}"
-        (tmp_path / "t.tex").write_text(document, encoding="utf-8")
-        run = subprocess.run(["pdflatex", "-interaction=nonstopmode", "t.tex"], cwd=tmp_path, capture_output=True)
-        assert run.returncode == 0, run.stdout
+
+
+def test_a_wide_table_is_cut_into_several_that_each_name_their_rows():
+    table = pd.DataFrame({"Judge": ["j"]} | {f"Column {n}": [f"{n}.0 [10.0, 20.0]"] for n in range(12)})
+    parts = latex_table(table).split(r"\begin{tabular}")[1:]
+    assert len(parts) == 3 and all("\nj & " in part for part in parts)
+    assert all("".join(parts).count(f" {n}.0 ") == 1 for n in range(12))
 
 
 def test_spreadsheets(tmp_path):

@@ -9,7 +9,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import profbench_utils as pb
-from profbench_utils.stats import solvers
 from tests.cells import run_cells, run_on
 from tests.stats.test_allocation import QUICK, VARIANCE, brute_force
 
@@ -23,7 +22,7 @@ def test_the_default_study_checks_real_samples_and_marks_them_as_computed(notebo
     assert [row["ilp"] for row in notebook["optima"]] == pytest.approx([row["dp"] for row in notebook["optima"]])
     assert len(notebook["pilots"]) == 6 * 18 * 5
     record = Path(notebook["out"], "provenance", "allocation.json")
-    published, *computed = json.loads(record.read_bytes())["markdown"]
+    published, *computed = json.loads(record.read_bytes())["sections"].values()
     assert "Published: Wang" in published
     assert ["Computed from IatroBench" in part for part in computed] == [True, True]
 
@@ -35,17 +34,17 @@ def test_the_gain_over_uniform_does_not_depend_on_which_tasks_get_the_spare_samp
 
 @QUICK
 @given(variances=st.lists(VARIANCE, min_size=1, max_size=5), extra=st.integers(0, 7))
-def test_the_integer_programme_matches_brute_force(notebook, variances, extra):
+def test_both_programmes_match_brute_force(notebook, variances, extra):
     variances, budget = pd.Series(variances), len(variances) + extra
-    samples = notebook["solve_ilp"](variances, budget)
     best = brute_force(variances.to_numpy(), budget, np.ones(len(variances)))
-    assert (samples.sum(), (variances / samples).sum()) == (budget, pytest.approx(best, rel=1e-11, abs=0))
+    for samples in (notebook[solve](variances, budget) for solve in ["solve_ilp", "solve_dp"]):
+        assert (samples.sum(), (variances / samples).sum()) == (budget, pytest.approx(best, rel=1e-11, abs=0))
 
 
 @pytest.mark.parametrize(("scale", "budget"), [(0.004 / 1600, 160), (0.004 / 1600, 640), (1e4, 360)])
 def test_methods_agree_at_the_papers_size(notebook, scale, budget):
     variances = pd.Series(scale * np.random.default_rng(0).lognormal(size=40))
-    by_ilp, by_dp = notebook["solve_ilp"](variances, budget), solvers.solve_dp(variances.to_numpy(), budget)
+    by_ilp, by_dp = notebook["solve_ilp"](variances, budget), notebook["solve_dp"](variances, budget)
     assert (variances / by_ilp).sum() == pytest.approx((variances / by_dp).sum(), rel=1e-10)
 
 
@@ -54,11 +53,13 @@ def test_a_stop_at_the_time_limit_is_not_called_optimal(notebook):
         notebook["solve_ilp"](pd.Series(np.random.default_rng(0).random(300)), 3000, seconds=0)
 
 
-def test_disagreement_fails_the_notebook(tmp_path, monkeypatch):
-    monkeypatch.setattr(solvers, "solve_dp", lambda variances, budget: np.full(18, 4))
+def test_disagreement_fails_the_notebook(tmp_path):
+    def with_a_wrong_programme(cells):
+        return [cell.replace("least[spent::-1]", "2 * least[spent::-1]") for cell in cells]
+
     with pytest.raises(AssertionError, match="ilp"):
-        run_cells("allocation", tmp_path / "out", budgets=72)
-    assert not (tmp_path / "out").exists()
+        run_cells("allocation", tmp_path, with_a_wrong_programme, budgets=72)
+    assert not list(tmp_path.glob("solver_check*"))
 
 
 def test_a_check_that_cannot_run_fails(tmp_path):

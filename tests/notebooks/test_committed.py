@@ -1,4 +1,4 @@
-"""Every notebook runs in a kernel of its own, and gives the numbers that are committed in figures/."""
+"""Every notebook runs in a kernel, and gives the numbers that are committed in figures/."""
 
 import json
 
@@ -6,7 +6,7 @@ import nbformat
 import pandas as pd
 import pytest
 
-from profbench_utils.notebook.runner import PAPER_ONLY, run_notebook
+from profbench_utils.notebook.runner import PAPER_ONLY, new_kernel, run_notebook
 from profbench_utils.paths import NOTEBOOKS
 from tests.cells import run_cells
 from tests.samples import ROOT
@@ -24,11 +24,29 @@ def assert_as_committed(study, name, out):
             pd.testing.assert_frame_equal(pd.read_csv(out / file), pd.read_csv(committed / file), rtol=1e-5, obj=file)
 
 
+@pytest.fixture(scope="module")
+def kernel():
+    with new_kernel() as shared:
+        yield shared
+
+
+def without_pictures(file):
+    cells = json.loads(file.read_bytes())["cells"]
+    for output in (output for cell in cells for output in cell.get("outputs", [])):
+        output.get("data", {}).pop("image/png", None)
+    return cells
+
+
 @pytest.mark.parametrize("file", FILES, ids=lambda file: file.stem)
-def test_paper(file, tmp_path):
+def test_paper(file, kernel, tmp_path):
     assert not any(cell.get("outputs") for cell in nbformat.read(file, 4).cells)
-    run_notebook(file, study="paper", out=str(tmp_path))
+    run_notebook(file, kernel, study="paper", out=str(tmp_path))
     assert_as_committed("paper", file.stem, tmp_path)
+    # Another folder, at another time, after other notebooks: the executed copy shows none of that.
+    copies = [folder / "notebooks" / file.name for folder in (tmp_path, ROOT / "figures" / "paper")]
+    assert without_pictures(copies[0]) == without_pictures(copies[1])
+    assert nbformat.read(copies[0], 4).metadata.language_info == {"name": "python"}
+    assert f"(<notebooks/{file.name}>)" in (tmp_path / "README.md").read_text(encoding="utf-8")
 
 
 @pytest.mark.parametrize("file", ON_STUDIES, ids=lambda file: file.stem)

@@ -75,7 +75,7 @@ def faulty_rubric() -> pd.DataFrame:
 def test_each_planted_fault_is_found_and_nothing_else(tmp_path):
     notebook = run_on("criteria", tmp_path, faulty_rubric())
     items = notebook["items"]
-    assert items["finding"][items["finding"] != ""].to_dict() == {
+    assert notebook["findings"][notebook["findings"] != ""].to_dict() == {
         "faulty / easy": "met by every report",
         "faulty / impossible": "met by no report",
         "faulty / vague": "judges split",
@@ -131,7 +131,7 @@ def test_a_checklist_is_pooled_and_raters_split_without_any_judge(tmp_path):
     reports = grid(task_id=list("tuv"), generator=["g"], response=["r"])
     pb.init(tmp_path / "study", rubric, reports, rows)
     notebook = run_cells("criteria", tmp_path / "out", study=str(tmp_path / "study"))
-    assert notebook["items"]["finding"].to_dict() == {"clear": "met by every report", "vague": "raters split"}
+    assert notebook["findings"].to_dict() == {"clear": "met by every report", "vague": "raters split"}
     assert notebook["relabel"]["was"].tolist() == ["Yes", "No"] * 3
 
 
@@ -146,8 +146,8 @@ def test_an_unscored_pair_is_not_a_no(tmp_path):
 def test_the_paper_gets_one_sentence(name, tmp_path):
     run_cells(name, tmp_path, study="paper")
     record = json.loads((tmp_path / "provenance" / f"{name}.json").read_bytes())
-    assert record["files"] == [] and len(record["markdown"]) == 1
-    assert "released neither verdicts nor samples" in record["markdown"][0]
+    assert record["files"] == [] and len(record["sections"]) == 1
+    assert "released neither verdicts nor samples" in next(iter(record["sections"]))
 
 
 def test_order_under_a_fair_a_backward_and_a_patchy_judge(tmp_path):
@@ -223,24 +223,28 @@ def two_writers() -> pd.DataFrame:
 
 
 @pytest.mark.parametrize(("average", "law", "tax"), [("domains", 1 / 2, 1 / 2), ("tasks", 2 / 3, 1 / 3)])
-def test_parts_and_flips_by_hand(tmp_path, average, law, tax):
+def test_parts_and_flips_by_hand(tmp_path, capsys, average, law, tax):
     pb.init(tmp_path / "study", with_texts(two_writers()), average=average)
     notebook = run_cells("comparison", tmp_path / "out", study=str(tmp_path / "study"), shown=1)
     parts = notebook["parts"]
     assert parts["points"]["domain"].to_dict() == pytest.approx({"Law": 60 * law, "Tax": -30 * tax})
     by_type = {"Facts": 60 * law - 10 * tax, "Style": -20 * tax}
     assert parts["points"]["criterion_type"].to_dict() == pytest.approx(by_type)
-    assert notebook["tasks"]["gap"].tolist() == pytest.approx([60] * 8 + [-30] * 4)
+    assert notebook["by_task"]["gap"].tolist() == pytest.approx([60] * 8 + [-30] * 4)
     assert parts["low"]["domain", "Law"] > 0
     assert parts["high"]["domain", "Tax"] >= 0  # four tasks prove nothing
     assert notebook["flips"]["criterion_id"].tolist() == ["facts", "slip"]
+    shown = capsys.readouterr().out
+    assert re.search(r"t00 +facts +=PRIVATE facts of t00 +6", shown) and re.search(
+        r"t00 +PRIVATE prompt t00 +60", shown
+    )
     assert "8 go to a and 8 to b" in readme(tmp_path / "out")
     assert_gallery_holds_no_text(tmp_path / "out")
 
 
 def test_the_named_generator_stays_the_subject(tmp_path):
     notebook = run_on("comparison", tmp_path, two_writers(), first="b")
-    assert (notebook["second"], notebook["found"]["difference"]) == ("a", pytest.approx(-15))
+    assert (notebook["other"], notebook["found"]["difference"]) == ("a", pytest.approx(-15))
     with pytest.raises(pb.InputError, match="nobody"):
         run_on("comparison", tmp_path, two_writers(), second="nobody")
 
@@ -269,7 +273,7 @@ def test_parts_of_a_corrected_gap(tmp_path):
     notebook = run_on("comparison", tmp_path, rows, first="g0000")
     assert notebook["found"]["basis"] == "corrected"
     assert notebook["parts"]["points"]["domain"].sum() == pytest.approx(notebook["found"]["difference"])
-    assert len(run_on("judge_agreement", tmp_path, rows)["graders"]["(the labels)"]) == 3
+    assert (run_on("judge_agreement", tmp_path, rows)["ranks"]["grader"] == pb.LABELS).sum() == 3
 
 
 @pytest.mark.public
@@ -291,7 +295,7 @@ def test_draco_criteria(tmp_path):
 @pytest.mark.public
 def test_draco_gaps(tmp_path):
     notebook = run_cells("comparison", tmp_path, study="draco", second="fusion_frontier_gemma4")
-    assert (notebook["first"], round(notebook["found"]["difference"], 2)) == ("fusion_frontier_minimaxm3", 17.59)
+    assert (notebook["one"], round(notebook["found"]["difference"], 2)) == ("fusion_frontier_minimaxm3", 17.59)
     by_type = notebook["parts"]["points"]["criterion_type"].round(2).rename(lambda name: name.split()[0])
     assert by_type.to_dict() == {"Factual": 9.60, "Breadth": 4.61, "Citation": 2.69, "Presentation": 0.69}
     assert (len(notebook["to_first"]), len(notebook["to_second"])) == (728, 62)

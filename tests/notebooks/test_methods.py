@@ -6,7 +6,6 @@ import numpy as np
 import pandas as pd
 import pytest
 
-import profbench_utils as pb
 from tests.cells import run_on
 from tests.notebooks.test_committed import ON_STUDIES
 from tests.simulation import verdict_sheet
@@ -67,12 +66,6 @@ def test_length_that_only_follows_the_generator_is_not_estimated(tmp_path):
     found = run_on("judge_sweep", tmp_path, sheet)["effects"].set_index("effect")
     assert found["note"]["length"].startswith("cannot be separated")
     assert found["note"]["own family"] == "cannot be estimated: it never varies"
-
-
-def test_scores_in_view_are_the_judges_in_table_3(tmp_path):
-    notebook = run_on("generator_scores", tmp_path, verdict_sheet(1, 10))
-    in_view = notebook["by_hand"].droplevel("judge").to_dict()
-    assert in_view == pytest.approx(pb.score(verdict_sheet(1, 10)).generators["judge_score"].to_dict())
 
 
 def test_fleiss_kappa_by_hand(tmp_path):

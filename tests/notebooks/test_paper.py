@@ -51,7 +51,9 @@ def test_noise_floor_matches_a_simulation(tmp_path):
         ("generators", "Closed generators", "holds", "11.0 points"),
         ("judges", "tells fairer", "cannot be checked", "46 of the 59"),
         ("judges", "fraction of the cost", "holds", "1.7 %"),
-        ("allocation", "owed to", "does not hold", "0.701"),
+        ("allocation", "owed to", "not borne out", "0.701"),
+        ("generators", "63.8", "typing slip", "63.7"),
+        ("generators", "deviations follow", "does not hold", "0.057"),
     ],
 )
 def test_audit(topic, words, verdict, evidence):

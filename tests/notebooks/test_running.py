@@ -2,21 +2,22 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
 from pathlib import Path
-from types import SimpleNamespace
 
 import nbformat
 import pandas as pd
 import pytest
 
 import profbench_utils as pb
-from profbench_utils.notebook.runner import build_figures, run_notebook
-from profbench_utils.paths import NOTEBOOKS
-from tests.cells import run_cells
+from profbench_utils.notebook.runner import build_figures, new_kernel, run_notebook
+from profbench_utils.paths import NOTEBOOKS, PACKAGE
+from tests.cells import execute, gallery_of, run_cells
 from tests.mock_endpoint import MockEndpoint
+from tests.notebooks.test_explaining import faulty_rubric
 from tests.samples import ROOT, VERDICTS, profbench_shaped, write
 
 CELL = """study = "paper"
@@ -32,7 +33,9 @@ cuts = [0.5]
 def checked(**passed):
     namespace = {"In": [CELL]}
     exec(CELL, namespace)
-    return vars(pb.parameters(namespace | passed))
+    namespace |= passed
+    pb.parameters(namespace)
+    return namespace
 
 
 def test_parameters_as_papermill_passes_them():
@@ -47,14 +50,15 @@ def test_mistyped_parameters(wrong):
         checked(**wrong)
 
 
-def test_a_misspelt_parameter_fails_in_one_line_and_writes_nothing(tmp_path):
-    with pytest.raises(pb.InputError, match=r"no parameter judgs\. Did you mean judges"):
-        run_notebook(NOTEBOOKS / "explorer.ipynb", tmp_path / "ran.ipynb", out=str(tmp_path / "out"), judgs="x")
-    outputs = [output for cell in nbformat.read(tmp_path / "ran.ipynb", 4).cells for output in cell.get("outputs", [])]
-    assert [output.traceback for output in outputs if output.output_type == "error"] == [
-        ["InputError: This notebook has no parameter judgs. Did you mean judges?"]
-    ]
+def test_a_misspelt_parameter_fails_in_one_line_that_names_the_notebook_and_writes_nothing(tmp_path):
+    message = r"^explorer\.ipynb: This notebook has no parameter judgs\. Did you mean judges\?$"
+    with new_kernel() as kernel, pytest.raises(pb.InputError, match=message):
+        run_notebook(NOTEBOOKS / "explorer.ipynb", kernel, out=str(tmp_path / "out"), judgs="x")
     assert not (tmp_path / "out").exists()
+
+
+def files_in(folder):
+    return {file.relative_to(folder).as_posix(): file.read_bytes() for file in folder.rglob("*.*")}
 
 
 def copy_with_an_analysis(folder):
@@ -73,6 +77,7 @@ def test_make_and_papermill_take_up_an_added_notebook(tmp_path):
     shutil.copytree(ROOT / "data", tmp_path / "data")
     copy_with_an_analysis(tmp_path / "notebooks")
     shutil.copyfile(NOTEBOOKS / "overview.ipynb", tmp_path / "notebooks" / "overview.ipynb")
+    shutil.copytree(PACKAGE, tmp_path / PACKAGE.name, ignore=shutil.ignore_patterns("__pycache__"))
     scripts, gallery = Path(sys.executable).parent, tmp_path / "figures" / "paper"
     env = {name: value for name, value in os.environ.items() if not name.startswith("MAKE")}
 
@@ -84,15 +89,30 @@ def test_make_and_papermill_take_up_an_added_notebook(tmp_path):
     assert built.returncode == 0, built.stderr
     assert pd.read_csv(gallery / "scaled.csv")["scaled"].item() == 3
     readme = (gallery / "README.md").read_text(encoding="utf-8")
-    assert "## mine" in readme and "## The data set" in readme and "(mine_6.png)" in readme
-    assert {"figure2_criteria.png", "mine_figure2_criteria.png", "mine_6.pdf"} <= {f.name for f in gallery.iterdir()}
+    assert "## mine" in readme and "## The data set" in readme and re.search(r"\(mine_\w+_1\.png\)", readme)
+    assert {"figure2_criteria.png", "mine_figure2_criteria.png"} <= {file.name for file in gallery.iterdir()}
     assert run(*make, "--question").returncode == 0
-    (gallery / "scaled.csv").unlink()
-    assert run(*make, "--dry-run").stdout.split("figures/paper")[-1].split() == ["--only", "mine"]
 
+    (tmp_path / PACKAGE.name / "readers" / "sheets.py").touch()
+    assert run(*make, "--question").returncode == 0
+    (gallery / "scaled.csv").rename(tmp_path / "scaled.csv")
+    assert run(*make, "--dry-run").stdout.split("figures/paper")[-1].split() == ["--only", "mine"]
+    (tmp_path / "scaled.csv").rename(gallery / "scaled.csv")
+
+    as_made = files_in(gallery)
     assert run(scripts / "papermill", "notebooks/mine.ipynb", "out.ipynb", "-p", "scale", "4").returncode == 0
-    assert pd.read_csv(gallery / "scaled.csv")["scaled"].item() == 6
-    assert json.loads((gallery / "provenance" / "mine.json").read_bytes())["parameters"]["scale"] == 4
+    (other,) = (gallery / "runs").iterdir()
+    assert other.name.startswith("scale-4-") and pd.read_csv(other / "scaled.csv")["scaled"].item() == 6
+    assert json.loads((other / "provenance" / "mine.json").read_bytes())["parameters"]["scale"] == 4
+    shutil.rmtree(gallery / "runs")
+    assert files_in(gallery) == as_made
+
+    (tmp_path / "notebooks" / "mine.ipynb").unlink()
+    assert run(*make).returncode == 0
+    assert not [name for name, content in files_in(gallery).items() if "mine" in name or b"mine" in content[:9999]]
+    assert "figure2_criteria.png" in files_in(gallery) and "scaled.csv" not in files_in(gallery)
+    (tmp_path / PACKAGE.name / "stats" / "sums.py").touch()
+    assert run(*make, "--question").returncode == 1
 
 
 def test_a_folder_of_ones_own_notebooks(tmp_path):
@@ -106,31 +126,78 @@ def test_gallery_is_reproducible_and_says_what_is_missing(tmp_path):
     scores = pb.score(pb.init(tmp_path / "s", write(tmp_path / "a.csv", VERDICTS)))
 
     def build(*makers):
-        gallery = pb.Gallery("judge_sweep", scores, SimpleNamespace(study="s", out=str(tmp_path / "out")))
+        gallery = gallery_of(scores, tmp_path / "out")
         for make in makers:
             with gallery:
                 gallery.add(make(scores))
-        gallery.save()
-        return {file.name: file.read_bytes() for file in (tmp_path / "out").rglob("*.*")}
+        gallery.finish()
+        return files_in(tmp_path / "out")
 
     makers = [pb.tables.judges, pb.plot.bias_map, pb.plot.judge_cost, pb.plot.generator_cost]
     files = build(*makers)
     assert files == build(*makers)
     assert {name.split(".")[1] for name in files} == {"csv", "md", "tex", "png", "pdf", "json"}
     assert files["README.md"].count(b"costs are unknown; `profbench judge --price") == 1
-    assert "labels.jsonl" in json.loads(files["judge_sweep.json"])["inputs"]
+    assert "labels.jsonl" in json.loads(files["provenance/mine.json"])["inputs"]
     assert "bias_map.png" not in build(pb.tables.judges)
 
 
+def test_figures_of_earlier_data_do_not_stay_beside_new_ones(tmp_path):
+    study = pb.init(tmp_path / "s", write(tmp_path / "a.csv", VERDICTS))
+    gallery_of(study, tmp_path / "out").add(study.tasks[["task_id"]], name="old")
+    (study.path / "labels.jsonl").write_text("")
+    gallery_of(pb.load(study.path), tmp_path / "out").add(study.tasks[["task_id"]], name="new")
+    assert [file.stem for file in (tmp_path / "out").glob("*.csv")] == ["new"]
+
+
+def test_a_default_run_moves_another_aside(tmp_path):
+    def run(scale):
+        cells = [f"study = 'paper'\nout = {str(tmp_path)!r}\nscale = 1", f"# Parameters\nscale = {scale}", "pass"]
+        gallery = pb.Gallery("mine", pb.load("paper"), pb.parameters(execute({}, *cells)))
+        gallery.add(pd.DataFrame({"scale": [scale]}), name="scaled")
+
+    for scale in [2, 3, 1, 3]:
+        run(scale)
+    assert pd.read_csv(tmp_path / "scaled.csv")["scale"].item() == 1
+    assert sorted(pd.read_csv(file)["scale"].item() for file in tmp_path.glob("runs/*/scaled.csv")) == [2, 3]
+
+
+def test_a_gallery_of_format_1_is_kept_whole(tmp_path):
+    shutil.copytree(ROOT / "tests" / "fixtures" / "gallery-format-1", tmp_path, dirs_exist_ok=True)
+    before, study = files_in(tmp_path), pb.load(ROOT / "tests" / "fixtures" / "study-format-1")
+    gallery_of(study, tmp_path, "other").add(pd.DataFrame({"x": [1]}), name="counts")
+    gallery_of(study, tmp_path, "mine").add(pd.DataFrame({"x": [2]}), name="more")
+    after = files_in(tmp_path)
+    assert all(after[name] == before[name] for name in before if name.startswith("counts"))
+    readme = after["README.md"].decode()
+    assert all(readme.count(section) == 1 for section in json.loads(before["provenance/mine.json"])["markdown"])
+    assert "(other_counts.csv)" in readme and "(more.csv)" in readme
+
+
 def test_any_frame_is_saved_with_its_index(tmp_path):
-    gallery = pb.Gallery("mine", pb.load("paper"), SimpleNamespace(study="paper", out=str(tmp_path)))
+    gallery = gallery_of(pb.load("paper"), tmp_path)
     rows = pd.DataFrame({"who": ["a", "a", "b"], "x": [1.0, 2.0, 4.0]})
     gallery.add(rows.groupby("who").agg(["min", "max"]), rows.groupby("who").size(), rows[:0])
-    gallery.save()
-    assert (tmp_path / "mine_1.csv").read_text() == "who,x min,x max\na,1,2\nb,4,4\n"
-    assert (tmp_path / "mine_2.csv").read_text() == "who,value\na,2\nb,1\n"
+    written = [file.read_text() for file in sorted(tmp_path.glob("*.csv"))]
+    assert written == ["who,x min,x max\na,1,2\nb,4,4\n", "who,value\na,2\nb,1\n", "who,x\n"]
     with pytest.raises(pb.InputError, match="cannot name a file"):
         gallery.add(rows, name="../outside")
+
+
+def test_ones_own_numbers_are_not_called_published(tmp_path):
+    gallery, rows = gallery_of(pb.load("paper"), tmp_path), pd.DataFrame({"x": [1]})
+    gallery.add(rows, name="own")
+    gallery.add(rows, name="printed", published=True)
+    assert (tmp_path / "own.md").read_text(encoding="utf-8").endswith("Computed here, not published.\n")
+    assert "Published: Wang" in (tmp_path / "printed.md").read_text(encoding="utf-8")
+
+
+def test_no_text_of_a_study_reaches_its_executed_notebooks(tmp_path):
+    pb.init(tmp_path / "study", faulty_rubric())
+    build_figures(str(tmp_path / "study"), tmp_path / "out", None, ["comparison", "criteria", "explorer"], {})
+    files = {name: content for name, content in files_in(tmp_path / "out").items() if not name.endswith(".xlsx")}
+    assert b"faulty / vague" in files["notebooks/criteria.ipynb"] and b"image/png" in files["notebooks/criteria.ipynb"]
+    assert not [name for name, content in files.items() if b"PRIVATE" in content or bytes(tmp_path) in content]
 
 
 def test_a_users_readme_is_not_overwritten(tmp_path):
@@ -142,11 +209,11 @@ def test_a_users_readme_is_not_overwritten(tmp_path):
 def test_notebooks_take_a_model_from_nothing_to_its_row(tmp_path, monkeypatch):
     study = pb.init(tmp_path / "study", write(tmp_path / "tasks.jsonl", profbench_shaped())).path
     monkeypatch.setenv("MOCK_KEY", "sk-never-written")
-    with MockEndpoint() as mock:
+    with MockEndpoint() as mock, new_kernel() as kernel:
         how = {"study": str(study), "out": str(tmp_path / "out"), "base_url": mock.url, "api_key_env": "MOCK_KEY"}
-        run_notebook(NOTEBOOKS / "judge_sweep.ipynb", tmp_path / "a.ipynb", models="j1,j2", price="1,2", **how)
+        run_notebook(NOTEBOOKS / "judge_sweep.ipynb", kernel, models="j1,j2", price="1,2", **how)
         grading = {"judge_model": "j3", "judge_base_url": mock.url, "generators": "writer"}
-        run_notebook(NOTEBOOKS / "generator_scores.ipynb", tmp_path / "b.ipynb", models="writer", **grading, **how)
+        run_notebook(NOTEBOOKS / "generator_scores.ipynb", kernel, models="writer", **grading, **how)
     assert set(pd.read_csv(tmp_path / "out" / "table2_judges.csv")["judge"]) == {"j1", "j2"}
     assert pd.read_csv(tmp_path / "out" / "table3_generators.csv")["reports"].tolist() == [160]
     assert pd.read_csv(tmp_path / "out" / "published_peers.csv")["score"].tolist() == [52.0, 46.3]

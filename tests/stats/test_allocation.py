@@ -22,13 +22,12 @@ def brute_force(variances, budget, costs):
 
 @QUICK
 @given(st.lists(VARIANCE, min_size=1, max_size=5), st.integers(0, 7))
-def test_every_method_matches_brute_force(variances, extra):
+def test_greedy_matches_brute_force(variances, extra):
     variances, budget = np.array(variances), len(variances) + extra
     best = brute_force(variances, budget, np.ones(len(variances)))
-    for method in (solvers.solve_dp, solvers.solve_greedy):
-        samples = method(variances, budget)
-        assert (samples.sum(), samples.min() >= 1) == (budget, True)
-        assert objective(variances, samples) == pytest.approx(best, rel=1e-11, abs=0)
+    samples = solvers.solve_greedy(variances, budget)
+    assert (samples.sum(), samples.min() >= 1) == (budget, True)
+    assert objective(variances, samples) == pytest.approx(best, rel=1e-11, abs=0)
 
 
 @QUICK

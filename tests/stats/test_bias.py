@@ -5,7 +5,7 @@ import pytest
 
 from profbench_utils.stats.agreement import label_counts
 from profbench_utils.stats.bias import bias_test, joint_bias
-from profbench_utils.stats.vendors import vendor, weights
+from profbench_utils.stats.vendors import openness, vendor
 from tests.simulation import draw, tidy
 
 
@@ -35,4 +35,4 @@ def test_families():
 
 def test_weights_are_open_closed_or_unknown():
     names = ["Mistral-7B", "phi-4", "GLM-4.6", "OLMo-2", "Nemotron-3", "gpt-oss-20b", "gpt-4o", "mistral-large", "mine"]
-    assert list(map(weights, names)) == [*["open"] * 6, "closed", None, None]
+    assert list(map(openness, names)) == [*["open"] * 6, "closed", None, None]
