@@ -26,8 +26,12 @@ class RunStopped(RuntimeError):
 def warn_unused(where: str, **options: object) -> None:
     """Name the options that were given and have no effect. Pass None, False or "" for one that was not."""
     given = [name for name, value in options.items() if value is not None and value is not False and value != ""]
-    if given:
-        log.warning(f"Not used {where}: {', '.join('--' + name.replace('_', '-') for name in given)}.")
+    not_used(where, ["--" + name.replace("_", "-") for name in given])
+
+
+def not_used(where: str, names: list[str]) -> None:
+    if names:
+        log.warning(f"Not used {where}: {', '.join(names)}.")
 
 
 def some(names: Iterable[object], most: int = 5, last: str = ", ") -> str:

@@ -48,8 +48,6 @@ def explorer_in_lab(folder: Path) -> Iterator[Page]:
                 page.goto(f"http://127.0.0.1:{port}/lab/tree/notebooks/explorer.ipynb?token={token}")
                 page.get_by_text("| Idle").wait_for()
                 page.evaluate("window.jupyterapp.commands.execute('notebook:run-all-cells')")
-                page.get_by_text("| Busy").wait_for()
-                page.get_by_text("| Idle").wait_for()
                 page.locator(".jp-Cell", has_text="The controls need").scroll_into_view_if_needed()
                 page.locator("h3.count").wait_for()
                 page.add_style_tag(content=".Toastify { display: none }")  # JupyterLab asks about its news

@@ -15,7 +15,7 @@ from profbench_utils.display.exhibit import Exhibit
 from profbench_utils.display.exhibit import origin as origin_of
 from profbench_utils.display.spreadsheets import write_spreadsheet
 from profbench_utils.display.text import readable
-from profbench_utils.errors import InputError, Missing, log, some
+from profbench_utils.errors import InputError, Missing, not_used, some
 from profbench_utils.notebook.folder import Folder, provenance
 from profbench_utils.notebook.parameters import OPENED, Parameters
 from profbench_utils.notebook.running_file import running_file
@@ -192,8 +192,7 @@ def _without(exhibit: Exhibit, columns: Sequence[str], headings: Mapping[str, st
 
 
 def _warn_unused(where: str, **arguments: object) -> None:
-    if given := [name for name, value in arguments.items() if value is not None]:
-        log.warning(f"Not used {where}: {', '.join(given)}.")
+    not_used(where, [name for name, value in arguments.items() if value is not None])
 
 
 def _flat(data: pd.DataFrame | pd.Series) -> pd.DataFrame:

@@ -99,10 +99,8 @@ class Explorer:
 
     def _make_controls(self) -> None:
         own = self._first.study
-        studies = [
-            (own.name, ""),
-            *((name, name) for name in [*BUNDLED, *nearby()] if name not in (own.name, relative(own.path or ""))),
-        ]
+        others = [name for name in [*BUNDLED, *nearby()] if name not in (own.name, relative(own.path or ""))]
+        studies = [(own.name, ""), *zip(others, others, strict=True)]
         self.study = widgets.Dropdown(description="Study", options=studies)
         self.path = widgets.Text(description="or open", placeholder="a folder or a file", continuous_update=False)
         self.measure, self.cut = widgets.Dropdown(description="Picture"), widgets.Dropdown(description="Cut by")
@@ -242,8 +240,11 @@ class Explorer:
             self.picture.index = next((place for place, cell in enumerate(cells) if cell.wanted == chosen), 0)
         self.legend.value = self._picture.legend
 
-    def _list(self) -> None:
+    def _colour(self) -> None:
         self._colours.value = self._picture.style(f".pb-explorer .picture.p{id(self)}", self.picture.index)
+
+    def _list(self) -> None:
+        self._colour()
         if self.scores.study.published:
             return
         wanted = self._picture.cells[self.picture.index].wanted
@@ -293,10 +294,13 @@ class Explorer:
             save_final_label(folder, pair, None if self.final.value == "" else self.final.value)
             labels = read_study(folder, verdicts=False).labels
             study = replace(study, labels=labels, as_read=study.as_read | {"labels": labels.copy()})
-            self._take(_rescored(self.scores, study))
+            self.notes.value = ""
+            with _noted_in(self.notes):
+                self._take(_rescored(self.scores, study))
             self.selection = self.selection[["judge", "pair"]].merge(self._table)
             self._listed.update(pairs.listing(self.selection, by_loss=False))
             self._paint()
+            self._colour()
             said.value = html.escape(f"Saved in {relative(folder)}.")
         self._go(place)
         self.message.value = said.value

@@ -85,9 +85,8 @@ def for_export(pairs: pd.DataFrame, rows: pd.DataFrame, reports: bool) -> pd.Dat
     """A row per verdict. By `was` and the `pair` code, `add` finds the labels that were changed in the file."""
     about = ["domain", "criterion_type", "weight", "outcome", "lost", "verdict", "human", "probability", "reply"]
     own, rows = pairs.loc[rows["pair"]].set_axis(rows.index), rows[["judge", *PAIR, *about]]
-    return rows.join(own[["criterion", "response"] if reports else "criterion"]).assign(
-        was=rows["human"], pair=pair_codes(own)
-    )
+    texts = own[["criterion", "response"] if reports else ["criterion"]]
+    return rows.join(texts).assign(was=rows["human"], pair=pair_codes(own))
 
 
 def pair_page(study: Study, pair: pd.Series, verdicts: pd.DataFrame, votes: pd.DataFrame) -> str:

@@ -130,15 +130,16 @@ def bias_picture(rows: pd.DataFrame, rivals: pd.DataFrame, cut: str, board: pd.D
     cells["hint"] += intervals
     scale, key = _bias_scale(cells["value"])
     legend = (
-        f"{key}{_BIAS} Last, the false Yes (Y) and false No (N) verdicts. <b>* is beyond chance, allowing for "
+        f"{key}{_BIAS} Y and N count its false Yes and false No. <b>* is beyond chance, allowing for "
         f"all {len(cells):,} cells; a bias with no star could be chance.</b>"
     )
     if favour.notna().any():
-        shown = html.escape(some(board.index[board["favours"].eq(True).fillna(False)], 20)) or "no judge"
+        names = html.escape(some(board.index[board["favours"].eq(True).fillna(False)], 20))
+        found = f"it is beyond chance for {names}" if names else "no judge is shown to have any"
         legend += (
             " A judge that errs evenly also flatters the weaker generators. Favouritism (fav.) is what remains: how "
             "much more often it says Yes than to the others, on pairs with the same task and label. "
-            f"<b>Over the whole study, favouritism is beyond chance for {shown}.</b>"
+            f"<b>Over the whole study, {found}.</b>"
         )
     if (rows["label_weight"] != 1).any():
         legend += " These labels were not a random draw, so the bias weights them. The counts are unweighted."

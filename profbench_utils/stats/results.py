@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from profbench_utils.errors import Missing, log
+from profbench_utils.errors import Missing, not_used
 from profbench_utils.stats import agreement, bias, judges
 from profbench_utils.stats.comparison import HUMAN, Comparisons
 from profbench_utils.stats.generators import generator_board, judge_name, report_usage
@@ -193,7 +193,7 @@ class Scores:
     def warn_if_labels_asked_for(self, where: str) -> None:
         """For what needs a judge's verdicts."""
         if self.by == HUMAN and HUMAN not in self.trust.index:
-            log.warning(f"Not used {where}: --judge {HUMAN}.")
+            not_used(where, [f"--judge {HUMAN}"])
 
     def leaderboard(self) -> pd.DataFrame:
         """`generators`, or a sentence on why there are none. It leaves out the paper's repeats of one model."""

@@ -82,7 +82,7 @@ def test_in_the_explorer_a_report_is_inert_markdown_and_its_label_is_corrected(t
         page.keyboard.press("Enter")
         expect(explorer).to_contain_text("remarks")
         pick_study(page, "studies/rated")
-        expect(explorer.locator("h3.count")).to_contain_text("11 of 12 verdicts")
+        expect(explorer.locator("h3.count")).to_contain_text("on 11 pairs")
         assert not events
     assert pb.load(study.path).votes().equals(study.votes())
 
