@@ -11,6 +11,7 @@ READY := $(if $(wildcard $(VENV)/conda-meta),,$(VENV)/ready)
 # Every notebook that takes a study. A tag on its parameters cell keeps one to the paper.
 names = $(basename $(notdir $(1)))
 NOTEBOOKS := $(call names,$(shell grep -l '"parameters"' notebooks/*.ipynb))
+$(if $(shell ls notebooks | grep ' .*\.ipynb$$'),$(error make cannot take a notebook with a space in its name. Rename it))
 ON_STUDIES := $(filter-out $(call names,$(shell grep -l '"paper-only"' notebooks/*.ipynb)),$(NOTEBOOKS))
 PUBLIC := summhay ttcw iatrobench prisma draco
 CODE := $(wildcard profbench_utils/*.py $(addsuffix /*.py,$(addprefix profbench_utils/,study stats display notebook pages)))

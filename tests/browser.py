@@ -1,4 +1,4 @@
-"""Headless Chromium, and a JupyterLab on loopback with the explorer running in it."""
+"""Headless Chromium, and a JupyterLab on loopback with a notebook running in it."""
 
 import os
 import secrets
@@ -28,9 +28,8 @@ def chromium() -> Iterator[Page]:
 
 
 @contextmanager
-def explorer_in_lab(folder: Path) -> Iterator[Page]:
-    """On the example. Studies in `folder / "studies"` are in its list, and `folder / "home"` is the home folder."""
-    copy_notebooks(folder / "notebooks")
+def lab(folder: Path, notebook: str) -> Iterator[Page]:
+    """With a notebook of `folder / "notebooks"` open. `folder / "home"` is the home folder."""
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port, token = probe.getsockname()[1], secrets.token_hex()
     options = ["--no-browser", "--allow-root", "--ip=127.0.0.1", f"--port={port}", "--expose-app-in-browser"]
@@ -45,15 +44,27 @@ def explorer_in_lab(folder: Path) -> Iterator[Page]:
                 while "is running at" not in (folder / "lab.log").read_text():
                     assert server.poll() is None, (folder / "lab.log").read_text()
                     page.wait_for_timeout(200)
-                page.goto(f"http://127.0.0.1:{port}/lab/tree/notebooks/explorer.ipynb?token={token}")
+                page.goto(f"http://127.0.0.1:{port}/lab/tree/notebooks/{notebook}.ipynb?token={token}")
                 page.get_by_text("| Idle").wait_for()
-                page.evaluate("window.jupyterapp.commands.execute('notebook:run-all-cells')")
-                page.locator(".jp-Cell", has_text="The controls need").scroll_into_view_if_needed()
-                page.locator("h3.count").wait_for()
                 page.add_style_tag(content=".Toastify { display: none }")  # JupyterLab asks about its news
                 yield page
         finally:
             server.terminate()
+
+
+def run_all(page: Page) -> None:
+    page.evaluate("window.jupyterapp.commands.execute('notebook:run-all-cells')")
+
+
+@contextmanager
+def explorer_in_lab(folder: Path) -> Iterator[Page]:
+    """On the example. Studies in `folder / "studies"` are in its list."""
+    copy_notebooks(folder / "notebooks")
+    with lab(folder, "explorer") as page:
+        run_all(page)
+        page.locator(".jp-Cell", has_text="The controls need").scroll_into_view_if_needed()
+        page.locator("h3.count").wait_for()
+        yield page
 
 
 def pick_study(page: Page, folder: str) -> None:

@@ -28,7 +28,9 @@ def run_cells(name: str, out: Path, edit: Callable[[list[str]], Iterable[str]] =
         with matplotlib.rc_context():
             namespace = execute({"display": lambda *shown: None}, *sources[:start])
             namespace |= parameters | {"out": str(out)}
-            return execute(namespace, *edit(sources[start:]))
+            for cell in edit(sources[start:]):
+                execute(namespace, cell)
+            return namespace
     finally:
         style.forget_style()
 

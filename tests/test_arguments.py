@@ -1,6 +1,5 @@
 """No argument is ignored in silence: it has an effect, is named as unused, or is refused."""
 
-
 import pandas as pd
 import pytest
 from matplotlib.figure import Figure

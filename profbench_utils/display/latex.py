@@ -12,7 +12,7 @@ from profbench_utils.display.markup import blocks, column_sides
 from profbench_utils.display.text import LEFT_TO_RIGHT, one_line
 
 PAGE = 397  # points: the text width of ICLR and NeurIPS
-_SIZE, _PADDING = 8, 3
+_SIZE, _PADDING = 8, 4
 _EM = 1.09 * _SIZE  # Computer Modern is 6 % wider at this size than scaled down, and wider than Times
 _WRAPPED = 110  # the least width of a column of long texts
 _ESCAPES = {char: "\\" + char for char in "&%$#_{}"} | {
@@ -90,11 +90,13 @@ def latex_table(table: pd.DataFrame) -> str:
     cells = np.array([max(map(_width, column), default=0) for _, column in table.items()])
     words = [max(map(_width, heading.split(" "))) for heading in table.columns]
     least = np.ceil(np.maximum(cells, words).clip(max=_WRAPPED))
-    wanted = np.maximum(least, np.ceil(cells))
+    wanted = np.ceil(np.stack([cells, table.columns.map(_width)]))  # cells get any room first, then headings
     keys, parts = 2 if table.shape[1] > 2 and table.iloc[:, 0].duplicated().any() else 1, []
     for block in blocks(list(least + 2 * _PADDING), limit, keys):
-        spare, short = limit - (least[block] + 2 * _PADDING).sum(), (wanted - least)[block]
-        widths = least[block] + np.floor(short * min(1, spare / max(1, short.sum())))
+        widths = least[block]
+        for own in wanted[:, block]:
+            spare, short = max(0, limit - (widths + 2 * _PADDING).sum()), (own - widths).clip(0)
+            widths = widths + np.floor(short * min(1, spare / max(1, short.sum())))
         parts.append(_tabular(table.iloc[:, block], widths))
     size = rf"\fontsize{{{_SIZE}}}{{{_SIZE + 2}}}\selectfont\setlength{{\tabcolsep}}{{{_PADDING}pt}}\noindent"
     return "\n".join([rf"\begingroup{size}", "\n\\par\\medskip\\noindent\n".join(parts) + "%", "\\endgroup\n"])

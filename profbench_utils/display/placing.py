@@ -13,7 +13,7 @@ _CLEARANCE = 1.0
 # Which of a box's corners and sides touches the point, best first; then places along its bottom and its top.
 _ANCHORS: list[tuple[float, float]] = [(0, 0.5), (1, 0.5), (0, 0), (0, 1), (1, 0), (1, 1)]
 _ANCHORS += [(along, side) for along in (0.5, 0.25, 0.75, 0.1, 0.9) for side in (0, 1)]
-_GAPS = [0.8, 1.2, 1.7]  # in widths of a dot
+_GAPS = [0.8, 1.2, 1.7, 2.3]  # in widths of a dot
 _COSTS = [0, 4, 100]  # of a name on one line, on two, and of a number
 
 

@@ -82,7 +82,7 @@ def _against_cost(scores: Scores, board: pd.DataFrame, role: str, label: str) ->
     if len(points) > _CROWD:  # the stragglers would squeeze the rest together, so they get a panel of their own
         weak = points["value"] < points["value"].quantile(0.2)
         panels = [part for part in (points[~weak], points[weak]) if len(part)]
-        caption += " The lower panel has the weakest fifth, on a coarser scale."
+        caption += " The lower panel has the weakest fifth, on scales of its own."
     figure = Figure(charts.size(1 if len(panels) == 1 else 2.3))
     axes = figure.subplots(len(panels), squeeze=False, height_ratios=[7, 2][: len(panels)])[:, 0]
     for ax, shown in zip(axes, panels, strict=True):

@@ -113,7 +113,7 @@ def generators(scores: Scores, brief: bool = False) -> Exhibit:
         if data["graded_by"].nunique() > 1:
             headings["graded_by"] = "Judge"
         elif "judge_score" in headings and data["graded_by"].notna().any():
-            notes.append(f"The column beside them is by the {judge_words(data['graded_by'].dropna().iloc[0])}.")
+            notes.append(f"The judge's column is by the {judge_words(data['graded_by'].dropna().iloc[0])}.")
         if data["fitted"].any():
             notes.append("They answered different tasks, so scores are adjusted for how hard each task is.")
         if (data["unclipped"] < 0).any():

@@ -103,15 +103,15 @@ class Folder:
             record = self._record(notebook, about)
             self._delete(record, [file for file in record["files"] if Path(file).stem not in names])
             self._write(notebook, record | {"sections": {n: record["sections"][n] for n in names}, "executed": True})
-            for other, own in self._records().items():
-                file = self.path / (own.get("notebook") or "")
-                if file.parent.is_dir() and not file.exists():  # that notebook was deleted
-                    self._clear(other, own)
         return self._executed(notebook)
 
     def _record(self, notebook: str, about: Record) -> Record:
-        """The notebook's record, to add to. Figures of the study's earlier data do not stay beside new ones."""
+        """The notebook's record, to add to. Its figures of earlier data go first, and those of deleted notebooks."""
         self.check()
+        for other, own in self._records().items():
+            made_by = self.path / (own.get("notebook") or "")
+            if made_by.parent.is_dir() and not made_by.exists():
+                self._clear(other, own)
         record = self._records().get(notebook)
         if record and record["inputs"] != self.source["inputs"]:
             self._clear(notebook, record)

@@ -17,14 +17,13 @@ from profbench_utils.display.spreadsheets import write_spreadsheet
 from profbench_utils.display.text import readable
 from profbench_utils.errors import InputError, Missing, not_used, some
 from profbench_utils.notebook.folder import Folder, provenance
-from profbench_utils.notebook.parameters import OPENED, Parameters
+from profbench_utils.notebook.history import outdated
+from profbench_utils.notebook.parameters import OPENED, UNRECORDED, Parameters
 from profbench_utils.notebook.running_file import running_file
 from profbench_utils.paths import DATA, located, shown
 from profbench_utils.stats.results import Scores
 from profbench_utils.study.schema import Record, Study, digest
 
-# These are of one machine, and could hold a secret by mistake.
-_UNRECORDED = {"out", "base_url", "judge_base_url", "api_key_env", "judge_api_key_env"}
 _LAST = 99
 
 
@@ -58,9 +57,11 @@ class Gallery:
         given = self._parameters.present()
         if changed := [name for name, value in self._set_up_with.items() if given.get(name) != value]:
             raise InputError(f"Run the cell that opens the gallery again: {some(changed, last=' and ')} has changed.")
-        recorded = {name: value for name, value in given.items() if name not in _UNRECORDED}
+        for variable, name in outdated(self._parameters.cells, given).items():
+            raise InputError(f"Run the cells above again: {variable} was made before {name} changed.")
+        recorded = {name: value for name, value in given.items() if name not in UNRECORDED}
         recorded = json.loads(json.dumps(recorded | {"study": self._study.name}, default=str))
-        passed = {name: recorded[name] for name in self._parameters.passed() - _UNRECORDED - {"study"}}
+        passed = {name: recorded[name] for name in self._parameters.passed() - UNRECORDED - {"study"}}
         usual = Path("figures", Path(self._study.name).name.strip(".") or "study")
         folder = Folder(located(given["out"]) if given.get("out") else usual, self._study, self._source)
         if passed and not given.get("out"):  # the usual folder is for default runs

@@ -11,6 +11,8 @@ from pydantic import TypeAdapter, ValidationError
 from profbench_utils.errors import InputError
 
 _INJECTED = "# Parameters\n"  # how papermill's cell begins
+# These are of one machine, and could hold a secret by mistake.
+UNRECORDED = {"out", "base_url", "judge_base_url", "api_key_env", "judge_api_key_env"}
 OPENED = "_profbench_opened"  # in a namespace: the value of `study`, and the objects that were made of it
 Assignment = ast.Assign | ast.AnnAssign
 

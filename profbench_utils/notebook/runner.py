@@ -17,7 +17,7 @@ from jupyter_core.utils import run_sync
 
 from profbench_utils.errors import InputError, RunStopped, log, some, warn_unused
 from profbench_utils.notebook.executed import LIVE_ONLY, executed_copy
-from profbench_utils.notebook.parameters import assignments
+from profbench_utils.notebook.parameters import UNRECORDED, assignments
 from profbench_utils.notebook.running_file import opens_gallery
 from profbench_utils.paths import NOTEBOOKS
 
@@ -61,8 +61,8 @@ def run_notebook(file: Path, kernel: AsyncKernelManager, **parameters: Any) -> l
         raise RunStopped(f"{file.name}: {error.evalue if error.ename == 'RunStopped' else error}") from error
     printed = "".join(output.text for output in notebook.cells[-1].outputs if output.get("name") == "stdout")
     copies = [Path(line) for line in printed.splitlines() if line]
-    shown = {name: value for name, value in parameters.items() if name != "out"}
-    text = executed_copy(notebook, shown | {"study": Path(parameters.get("study", "paper")).resolve().name})
+    shown = {name: value for name, value in parameters.items() if name not in UNRECORDED}
+    text = executed_copy(notebook, file.name, shown | {"study": Path(parameters.get("study", "paper")).resolve().name})
     for copy in copies:
         copy.parent.mkdir(exist_ok=True)
         copy.write_text(text + "\n", encoding="utf-8", newline="\n")  # last, as make watches it

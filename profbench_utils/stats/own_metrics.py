@@ -1,14 +1,17 @@
 """Intervals for the metrics that a notebook defines, by the same rules as the leaderboards' own."""
 
 from collections.abc import Callable
+from inspect import signature
 from itertools import combinations
 from math import inf
 
 import numpy as np
 import pandas as pd
+from pandas.api.types import is_bool_dtype
 
 from profbench_utils.errors import InputError
 from profbench_utils.stats import agreement, estimates
+from profbench_utils.stats.agreement import CONFUSION
 from profbench_utils.stats.ranking import level
 from profbench_utils.stats.results import Scores
 from profbench_utils.stats.scores import slice_scores
@@ -36,19 +39,22 @@ def measure_judges(
     within: tuple[float, float] = (-inf, inf),
     withhold: bool = True,
 ) -> pd.DataFrame:
-    """A row per judge: `formula(true_yes, false_yes, false_no, true_no)`, with its 95 % interval over tasks.
+    """A row per judge: a formula of true_yes, false_yes, false_no and true_no, with its 95 % interval over tasks.
 
-    The formula gets arrays of counts. The columns take its name, or `name`. `by` gives columns for each "generator",
-    or for each "slice": a domain or a criterion type. `within` are the least and the most that the metric can be.
-    Unless `withhold` is false, a figure with too much of its weight unscored is left blank.
+    The formula gets those that it names, as arrays of counts. The columns take its name, or `name`. `by` gives columns
+    for each "generator", or for each "slice": a domain or a criterion type. `within` are the least and the most that
+    the metric can be. Unless `withhold` is false, a figure with too much of its weight unscored is left blank.
     """
     if by not in (None, "generator", "slice"):
         raise InputError('by is "generator" or "slice".')
+    counted = list(signature(formula).parameters)
+    if not counted or not set(counted) <= set(CONFUSION):
+        raise InputError(f"The formula's arguments are some of {', '.join(CONFUSION)}; not {', '.join(counted)}.")
     scores.labelled()
 
     @np.errstate(divide="ignore", invalid="ignore")
     def statistic(totals: np.ndarray) -> np.ndarray:
-        return np.asarray(formula(*np.moveaxis(totals[..., :4].round(9), -1, 0)))
+        return np.asarray(formula(**{count: totals[..., CONFUSION.index(count)].round(9) for count in counted}))
 
     counts = agreement.sliced(scores.counts).query("slice != @ALL") if by == "slice" else scores.counts
     found = agreement.measure(counts, (statistic, *within), ["judge", by] if by else ["judge"], withheld=withhold)
@@ -60,17 +66,20 @@ def measure_generators(scores: Scores, points: pd.Series, *, by: str | None = No
 
     `points` is indexed by judge, generator, task_id and sample, as `scores.counted` can be grouped. They are averaged
     over samples, then over tasks as the study averages them. The columns take their name, or `name`.
-    `by="domain"` gives columns for each domain.
+    Booleans give the percentage that are true. `by="domain"` gives columns for each domain.
     """
     keys = ["judge", "generator", "task_id", "sample"]
     if by not in (None, "domain") or set(points.index.names) != set(keys):
         raise InputError(f'by is "domain" or None, and the points are indexed by {", ".join(keys)}.')
     if (points > 100 + 1e-6).any():
         raise InputError("A report has at most 100 points. Put the metric on that scale.")
-    own = []
+    own, is_pass_or_fail = [], is_bool_dtype(points)
+    points = points.astype(float) * (100 if is_pass_or_fail else 1)
     for reports in (scores.reports, scores.label_reports):
         given = points.reorder_levels(keys).reindex(pd.MultiIndex.from_frame(reports[keys])).to_numpy(float)
         shift = np.where(reports["score"].isna(), 0, given - reports["score"])
+        if is_pass_or_fail:  # one verdict may turn a report; this leaves the margin that Agresti and Coull's has
+            reports = reports.assign(step=100 / 2**0.5)
         own.append(reports.assign(**{case: reports[case] + shift for case in CASES}).dropna(subset="worst"))
     rows = scores.behind(scores.leaderboard(), *own).assign(pooled=False)
     found = slice_scores(by_domain(rows).astype({"slice": "category"}) if by else rows.assign(slice=ALL))

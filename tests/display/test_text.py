@@ -82,8 +82,10 @@ def test_widgets(scores):
 
 @pytest.mark.parametrize("plot", [pb.plot.judge_leaderboard, pb.plot.bias_map, pb.plot.judge_cost])
 def test_plots(scores, plot):
-    drawn = PdfReader(io.BytesIO(plot(scores).image("pdf"))).pages[0].extract_text()
-    assert all(name in drawn for name in AWKWARD)
+    exhibit = plot(scores)
+    drawn = "".join(PdfReader(io.BytesIO(exhibit.image("pdf"))).pages[0].extract_text().split())
+    assert all(name.replace(" ", "") in drawn or f"{name} is " in exhibit.note for name in AWKWARD)
+    assert sum(name.replace(" ", "") in drawn for name in AWKWARD) >= 3
 
 
 def test_latex(scores):

@@ -132,7 +132,11 @@ def test_a_checklist_is_pooled_and_raters_split_without_any_judge(tmp_path):
     pb.init(tmp_path / "study", rubric, reports, rows)
     notebook = run_cells("criteria", tmp_path / "out", study=str(tmp_path / "study"))
     assert notebook["findings"].to_dict() == {"clear": "met by every report", "vague": "raters split"}
-    assert notebook["relabel"]["was"].tolist() == ["Yes", "No"] * 3
+    assert notebook["relabel"][["votes cast", "votes for Yes"]].to_numpy().tolist() == [[2, 1]] * 3
+
+    fill_in(tmp_path / "out" / "worklist_labels.xlsx", {"task_id": "t"}, human="No")
+    settled = pb.add(tmp_path / "study", tmp_path / "out" / "worklist_labels.xlsx", replace=True)
+    assert (settled.labelled_pairs()["no_majority"].sum(), len(settled.votes())) == (2, 12)
 
 
 def test_an_unscored_pair_is_not_a_no(tmp_path):

@@ -55,6 +55,16 @@ def test_a_changed_parameter_is_used_and_overwrites_nothing(run, tmp_path):
     assert files_in(tmp_path) == before
 
 
+def test_a_skipped_cell_saves_no_old_numbers_under_new_names(run, tmp_path):
+    gap, parts = (next(cell for cell in CELLS if words in cell) for words in ["pb.compare(", 'name="gap_parts"'])
+    before, changed = files_in(tmp_path), PARAMETERS.replace('second = ""', 'second = "conversational"')
+    assert "was made before second changed" in run(changed, gap, parts)
+    assert files_in(tmp_path) == before
+    assert "Error" not in run(changed, *CELLS[CELLS.index(gap) : CELLS.index(parts) + 1])
+    (numbers,) = map(pd.read_csv, tmp_path.glob("figures/example/runs/*/gap_parts.csv"))
+    assert numbers.groupby("by")["points"].sum().tolist() == pytest.approx([11.6] * 3, abs=0.05)
+
+
 def test_after_a_mistyped_study_nothing_of_the_last_is_shown_or_saved(run, tmp_path):
     before = files_in(tmp_path)
     shown = run(*(cell.replace('study = "example"', 'study = "exampel"') for cell in CELLS))

@@ -64,7 +64,7 @@ def files_in(folder):
 def copy_with_an_analysis(folder):
     """What a researcher does: copy a notebook, add a parameter, and save a figure and a table."""
     notebook = nbformat.read(NOTEBOOKS / "overview.ipynb", 4)
-    next(cell for cell in notebook.cells if cell.metadata.get("tags")).source += "\nscale = 2"
+    next(cell for cell in notebook.cells if "parameters" in cell.metadata.get("tags", [])).source += "\nscale = 2"
     analysis = "figure, ax = plt.subplots()\nax.plot([0, scale])\ngallery.add(figure)\n"
     analysis += 'gallery.add(pd.DataFrame({"scaled": [scale * 1.5]}), name="scaled")'
     notebook.cells.insert(-1, nbformat.v4.new_code_cell(analysis))

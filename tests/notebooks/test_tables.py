@@ -21,7 +21,7 @@ def as_far_as(table, old="", new=""):
     """The cells up to the one that saves the table, without the figures, and with one edit."""
 
     def edit(cells):
-        last = next(place for place, cell in enumerate(cells) if f"gallery.add({table}," in cell)
+        last = next(place for place, cell in enumerate(cells) if f"{table}, edited =" in cell)
         assert not old or sum(old in cell for cell in cells) == 1
         return [cell.replace(old, new) for cell in cells[: last + 1] if "pb.plot." not in cell]
 
@@ -59,6 +59,14 @@ def test_an_edited_formula_changes_table_2(tmp_path):
     assert not {"rank", "overall_low"} & set(saved)  # those were of the usual formula
 
 
+def test_an_edited_overall_loses_the_usual_interval_and_is_not_called_published(tmp_path):
+    edit = as_far_as("table2", '- table["bias_index"]', '- 3 * table["bias_index"]')
+    assert "overall_low" not in run_cells("judge_sweep", tmp_path / "a", edit, study="example")["table2"]
+    run_cells("judge_sweep", tmp_path / "b", edit)
+    shown = (tmp_path / "b" / "table2_judges.md").read_text(encoding="utf-8")
+    assert "By edited formulas" in shown and "Published" not in shown
+
+
 def test_an_edited_formula_changes_table_3(tmp_path):
     rows = verdict_sheet(1, 12).drop(columns="human")
     edit = as_far_as("table3", 'offered * pairs["met"], lost', 'offered * (1 - pairs["met"]), lost')
@@ -70,7 +78,9 @@ def test_an_edited_formula_changes_table_3(tmp_path):
 
 def test_a_metric_of_ones_own_has_the_interval_of_a_jackknife_by_hand():
     rows = verdict_sheet(1, 30, 40).assign(domain="one").astype({"human": bool, "verdict": bool})
-    found = pb.measure_judges(pb.score(rows), lambda yes, wrong, *_: 100 * yes / (yes + wrong), name="precision")
+    found = pb.measure_judges(
+        pb.score(rows), lambda false_yes, true_yes: 100 * true_yes / (true_yes + false_yes), name="precision"
+    )
     without = [rows[rows["task_id"] != task] for task in rows["task_id"].unique()]
     values = np.array([100 * precision_score(own["human"], own["verdict"]) for own in without])
     margin = 2.045 * np.sqrt(29 * values.var())
@@ -79,9 +89,11 @@ def test_a_metric_of_ones_own_has_the_interval_of_a_jackknife_by_hand():
 
 def test_a_metric_of_reports_is_averaged_as_scores_are():
     scores = pb.score(verdict_sheet(1, 12).drop(columns="human"))
-    passes = 100 * (scores.counted.groupby(["judge", "generator", "task_id", "sample"])["met"].mean() >= 0.5)
+    passes = scores.counted.groupby(["judge", "generator", "task_id", "sample"])["met"].mean() >= 0.5
     domain = passes.index.get_level_values("task_id").map(scores.study.tasks.set_index("task_id")["domain"])
-    by_hand = passes.groupby(["generator", domain]).mean().groupby("generator").mean()
+    by_hand = 100 * passes.groupby(["generator", domain]).mean().groupby("generator").mean()
     assert pb.measure_generators(scores, passes, name="passes")["passes"].to_dict() == pytest.approx(by_hand.to_dict())
+    none_of_12 = pb.measure_generators(scores, passes & False, name="passes")
+    assert none_of_12["passes_high"].tolist() == pytest.approx([100 * (1 - 0.025 ** (1 / 12))] * 3, abs=3)
     with pytest.raises(pb.InputError, match="at most 100 points"):
-        pb.measure_generators(scores, 2 * passes)
+        pb.measure_generators(scores, 200 * passes)
