@@ -1,7 +1,10 @@
-"""The one parser for a model's reply, whether recorded or live."""
+"""The one parser for a model's reply, whether recorded or live. It takes linear time, whatever the reply."""
 
 import re
 import unicodedata
+from collections.abc import Iterable
+
+from profbench_utils.study.quotations import QUOTATION, without_copies
 
 # What opens and what closes inline thinking, on a server that runs no reasoning parser.
 _THINKING = [
@@ -22,39 +25,41 @@ _WRAPPERS = re.compile(
 )
 _MENTION = re.compile(r"""(\w |.?[`"'(])\|[ `"'.,;:)]""")
 
-_MEANS_YES = {"yes", "true", "1", "met", "satisfied"}
-_DECORATION = re.compile(r"\\boxed|\\text(?:bf)?|</?(?:answer|verdict)>|[*_`#>\"'“”‘’$\[\](){}]")  # noqa: RUF001
-_PLAIN = "yes|no|true|false"
-_WORD = rf"{_PLAIN}|(?:not |un)?(?:met|satisfied)"
+_MARKUP = re.compile(r"\\text(?:bf)?|</(?:answer|verdict)>|<\|end_of_box\|>|[*_`#>\"'“”‘’$\[\](){}]")  # noqa: RUF001
+_BOX = re.compile(r"<(?:answer|verdict)>|\\boxed|<\|begin_of_box\|>")
+
+_MEANS_YES = {"yes", "true", "1", "met", "satisfied", "pass"}
+_WORD = r"yes|no|true|false|pass|fail|(?:not |un)?(?:met|satisfied)"
 _NOUN = r"answer|verdict|judge?ment|decision|conclusion|assessment|criteri(?:on|a)[ _]?(?:met|status)"
 _HENCE = r"(?:so|thus|hence|therefore|overall|in (?:conclusion|summary|short)),? "
 _LABEL = (
-    rf"(?:^(?:[-+•] )?|(?<=[.!?]) +|, (?={_HENCE}))(?:{_HENCE})?(?:the |my )?"
-    rf"(?:(?P<final>final )?(?:{_NOUN})|final(?: evaluation| result)?)(?: is\s*:?|\s*:| [-–—]|$)\s*"
+    rf"(?:^(?:[-+•] )?|(?<=[.!?]) |, (?={_HENCE}))(?:{_HENCE}(?:the correct )?)?(?:the |my )?"
+    rf"(?P<label>(?:final )?(?:{_NOUN})|final(?: evaluation| result)?)(?: is ?:?| ?:| [-–—]|$)\s?"
+)
+_IN_PASSING = (
+    r"(?:^[^\w\n«]++|[.!?:;=→–—]| -|,(?= (?:yes|no)[.!]?$)) ?"
+    rf"|\b(?:{_HENCE}|(?:but|actually|wait),? |(?:{_NOUN}) (?:is|\w+ be) |(?:i|id|would|must) (?:say|answer) )"
 )
 # "No doubt" and "No-one" open with the word but give no verdict, so it must end a clause. Nor does "Yes or No".
 _CLAUSE_ENDS = (
-    rf"(?![\s,]*(?:or|and)?\W*(?:{_WORD})\s*(?:[^\w\s]|$))"
-    r"(?= *(?:$|[^\w\s?/-]|-(?!\w))|\s+(?:it|the|this|there|because|since|as)\b)"
+    rf"(?![ ,]++(?:or |and )?«?(?:{_WORD}) ?(?:[^\w\s]|$))"
+    r"(?= ?(?:$|[^\w\s?/«-]|-(?!\w))| (?:it|(?<!met )the|this|there|because|since|as)\b)"
 )
-_ALONE = re.compile(rf"(?P<word>{_WORD}|[01])\s*[.!。]?")
-_OPENING = re.compile(rf"(?P<word>{_PLAIN}|(?:un)?met(?= ?[.:-])){_CLAUSE_ENDS}")
-_STATED = re.compile(rf"{_LABEL}(?P<word>(?:{_WORD}){_CLAUSE_ENDS}|[01](?=\.?$))", re.MULTILINE)
-# Too loose to take a verdict from, but enough to put the opening one in doubt.
-_CLAUSE_BEGINS = r"(?:^\W*|[.!?:;=→–—] *| - |\b(?:so|thus|hence|therefore|overall|but|actually|wait),? )"
-_OWN_CLAUSE = re.compile(
-    rf"(?:{_CLAUSE_BEGINS}|\b(?:(?:{_NOUN}) (?:is|(?:should|must|would) be)|i(?: would|d| must)? (?:say|answer)) )"
-    rf"(?P<word>{_WORD}){_CLAUSE_ENDS}|, (?P<last>yes|no)[.!]?$",
+_STATEMENT = re.compile(
+    rf"(?:{_LABEL}|(?P<line>^)|{_IN_PASSING})(?P<quoted>«)?(?P<word>(?:{_WORD}){_CLAUSE_ENDS}|[01](?=\.?$))",
     re.MULTILINE,
 )
-_IN_WORDS = re.compile(
-    rf"(?:{_CLAUSE_BEGINS}|, )(?:it|(?:the|this) \w+) (?:is |has |does )?(?P<negated>not |un|fails to |doesnt |isnt )?"
+# Too loose to take a verdict from, but enough to put another in doubt.
+_PARAPHRASE = re.compile(
+    rf"(?:^|[^\w\s] ?|\b{_HENCE}|\bbut )(?:it|(?:the|this) \w+) (?:is |has |does )?(not |un|fails to |doesnt |isnt )?"
     r"(?:been |fully )?(?:met|meets?|satisf(?:y|ies|ied)|fulfill?(?:s|ed)?)(?: (?:the|this) criterion)?(?:[.!]|$)",
     re.MULTILINE,
 )
-_MARKED = re.compile(r"<(?:answer|verdict)>|\\boxed")
-_JSON_FIELD = re.compile(rf'(?<!\\)"(?:final_)?(?:{_NOUN}|met|satisfied)"\s*:\s*"?(?P<word>{_WORD}|[01])"?\s*[,}}]')
-_FIRST_TOKEN = re.compile(rf"(?:{_PLAIN}|[01])\b", re.IGNORECASE)
+_JSON_FIELD = re.compile(
+    rf"""(?<!\\)["'](?:final[ _])?(?:{_NOUN}|met|satisfied|result)["']\s*+:\s*+["']?"""
+    rf"""({_WORD}|[01])(?:\. |\.?["']|\s*+(?:[,}}]|\Z))"""
+)
+_FIRST_TOKEN = re.compile(r"(?:yes|no|true|false|[01])\b", re.IGNORECASE)
 
 
 def strip_thinking(text: str, prose: bool = True) -> str:
@@ -69,8 +74,9 @@ def strip_thinking(text: str, prose: bool = True) -> str:
             around = text[max(0, marker.start() - 2) : marker.start()] + "|" + text[marker.end() : marker.end() + 1]
             if prose and _MENTION.fullmatch(around):
                 continue
-            # A closing tag alone ends a block that the prompt's template opened.
-            kept = [*kept, text[start : marker.start()]] if marker[1] else []
+            kept.append(text[start : marker.start()])
+            if marker[2]:  # a closing tag alone ends a block that the prompt's template opened
+                kept.clear()
         start, thinking = marker.end(), bool(marker[1])
     if start == 0:
         return text
@@ -86,10 +92,20 @@ def has_thinking(text: str) -> bool:
 
 
 def parse_verdict(reply: str | None) -> bool | None:
-    """What the judge concluded: Yes, No, or None when it gives neither or leaves both standing."""
-    opening, later = _verdicts(strip_thinking(reply or "", prose=False))
+    """What the judge plainly concluded: Yes, No, or None when it gives neither or leaves both standing."""
+    text = reply or ""
+    if _MARKERS.search(text):
+        # A quoted tag is no thinking, unless a stray quotation mark only makes the closing one seem quoted.
+        unquoted = QUOTATION.sub(lambda found: _MARKERS.sub(" ", found[0]), text)
+        text = strip_thinking(unquoted, prose=False) or strip_thinking(text, prose=False)
+    opening, later = _verdicts(text)
     verdicts = later or opening
     return verdicts.pop() if len(verdicts) == 1 else None
+
+
+def echoes(reply: str, report: str) -> bool:
+    """Whether what is read from the reply rests on sentences copied from the report, which need bear no marks."""
+    return len(reply.split()) > 1 and parse_verdict(without_copies(reply, report)) != parse_verdict(reply)
 
 
 def answers_first(reply: str) -> bool:
@@ -106,41 +122,75 @@ def opening_misleads(reply: str) -> bool:
 
 def _verdicts(reply: str) -> tuple[set[bool], set[bool]]:
     """The verdict that opens the reply, and those that stand after it has said more."""
+    text = _normalized(reply)
+    opening, later = _stated(_own_words(text))
+    # Graders write JSON inside a code fence, so it is read there, but never outranks the judge's own words.
+    if not (opening or later) or text.startswith(("{", "```json")) or text.rstrip("`\n ").endswith("}"):
+        unquoted = QUOTATION.sub(lambda found: "" if found["block"] else found[0], text)
+        if fields := {word in _MEANS_YES for word in _JSON_FIELD.findall(unquoted)}:
+            return opening, fields | (later or opening)
+    return opening, later
+
+
+def _normalized(reply: str) -> str:
+    """In lower case, and without invisible characters or any marks that enclose the whole reply."""
     text = unicodedata.normalize("NFKC", reply).lower()
-    text = "".join(char for char in text if unicodedata.category(char) != "Cf")
-    bare = _DECORATION.sub("", _MARKED.sub("\n", text))
-    lines = [line.strip() for line in bare.splitlines() if line.strip()]
-    if not lines:
+    text = text.translate({ord(char): None for char in set(text) if unicodedata.category(char) == "Cf"})
+    text = "\n".join(text.splitlines()).strip()
+    first = QUOTATION.match(text)
+    if first and first.end() == len(text):
+        return first["code"] or (text.replace(">", "") if first["block"] else text[1:-1])
+    return text
+
+
+def _own_words(text: str) -> str:
+    """Without markup, quotations and code. A quoted word may be the judge's own, so it stays, after a «."""
+
+    def set_aside(quotation: re.Match[str]) -> str:
+        inside = _MARKUP.sub("", quotation["code"] or quotation[0]).strip("«»„「」 \n")
+        ending = "." if quotation["code"] or inside.endswith((".", "!", "?")) else ""
+        return f"«{inside}" if re.fullmatch(rf"(?:{_WORD}|[01])[.!,]?", inside) else f"quotation{ending}"
+
+    bare = _MARKUP.sub("", _BOX.sub("\n", QUOTATION.sub(set_aside, text)))
+    lines = "".join(f"\n{' '.join(line.split())}" for line in bare.splitlines() if line.strip())
+    return re.sub(r":?\nquotation\.?$", "", lines, flags=re.MULTILINE).strip()
+
+
+def _stated(text: str) -> tuple[set[bool], set[bool]]:
+    """A conclusion outranks the opening. Short of one, all statements from the first firm one on must agree."""
+    said, end = list(_STATEMENT.finditer(text)), len(text.rstrip(" .!。"))
+    first = [found for found in said[:1] if found.start("line") == 0]
+    labelled = [found for found in said if found["label"]]
+    last_line = text.rfind("\n") + 1
+    closing = [found for found in said if found.start("line") == last_line > 0]
+    opening = _meanings(first)
+
+    conclusions = [found for found in labelled if found["label"].startswith("final") or found.end() >= end]
+    alone = [found for found in closing if found.end() >= end and not (found["quoted"] and _follows(found, ":"))]
+    if conclusions or alone:
+        last = (conclusions or alone)[-1]
+        # What a colon introduces may be quoted, a lone digit a figure, and two lone words the choices repeated.
+        is_choice = first and text[first[0].end() :].lstrip(" .!").startswith("\n")
+        is_doubtful = _follows(last, ":") or (
+            alone == [last] and (last["quoted"] or last["word"].isdecimal() or is_choice)
+        )
+        return opening, _meanings([last, *alone]) | (opening if is_doubtful else set())
+
+    firm = first + labelled
+    if not firm and not any(found["word"] in ("yes", "no") and not _follows(found, ":", "?") for found in closing):
         return set(), set()
-    first_line, last_line = _ALONE.fullmatch(lines[0]), _ALONE.fullmatch(lines[-1])
-    opening = _meanings(first_line or _OPENING.match(lines[0]))
-    fields = _meanings(*_JSON_FIELD.finditer(text))
-    if fields and text.rstrip("` \r\n").endswith("}"):
-        return opening, fields
-    plain = "\n".join(lines)
-    stated = list(_STATED.finditer(plain))
-    conclusions = [found for found in stated if found["final"] or not plain[found.end() :].strip(" .!")]
-    if conclusions:
-        return opening, _meanings(conclusions[-1])
-    if last_line and len(lines) > 1:
-        # A lone digit may be a quoted figure, and two lone words may be the choices repeated.
-        is_doubtful = first_line or last_line["word"].isdecimal()
-        return opening, _meanings(last_line) | (opening if is_doubtful else set())
-    in_passing = fields | _meanings(*stated)
-    if opening:
-        in_passing |= _later_clauses(plain) - opening
-    elif stated:
-        in_passing |= _later_clauses(plain[stated[-1].start("word") :])
-    return opening, in_passing | opening if in_passing else set()
+    start = firm[0].start("word") if firm else 0
+    # After a Yes or No, "True, it names a rate, but" only concedes a point.
+    ignored = ("0", "1", "true", "false") if text.startswith(("yes", "no"), start) else ("0", "1")
+    doubts = _meanings(found for found in said if found.end() > start and found["word"] not in ignored)
+    doubts |= {not negation for negation in _PARAPHRASE.findall(text, start)}
+    later = _meanings(labelled) | (doubts - opening)
+    return opening, later | opening if later else set()
 
 
-def _later_clauses(text: str) -> set[bool]:
-    """The verdicts that stand as a clause of their own."""
-    words = {found["word"] or found["last"] for found in _OWN_CLAUSE.finditer(text)}
-    if text.startswith(("yes", "no")):  # "True, it names a rate, but" then only concedes a point
-        words -= {"true", "false"}
-    return {word in _MEANS_YES for word in words} | {not found["negated"] for found in _IN_WORDS.finditer(text)}
+def _follows(statement: re.Match[str], *marks: str) -> bool:
+    return statement.string[max(0, statement.start() - 2) : statement.start()].rstrip().endswith(marks)
 
 
-def _meanings(*matches: re.Match[str] | None) -> set[bool]:
-    return {match["word"] in _MEANS_YES for match in matches if match}
+def _meanings(statements: Iterable[re.Match[str]]) -> set[bool]:
+    return {found["word"] in _MEANS_YES for found in statements}

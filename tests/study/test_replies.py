@@ -1,6 +1,8 @@
+import random
+
 import pytest
 
-from profbench_utils.study.reply_text import answers_first, has_thinking, parse_verdict, strip_thinking
+from profbench_utils.study.reply_text import answers_first, echoes, has_thinking, parse_verdict, strip_thinking
 
 YES = ["Yes", "yes", "\u200bYes", "Yes.", "\n\nYes", "**Yes**", "Yes, it gives the", "Yes it does", "True", "1"]
 YES += ["Answer: Yes", "The rate is given.\n\nYes", "\uff39\uff45\uff53", "Yes, no errors appear", '{"verdict": "yes"}']
@@ -20,7 +22,7 @@ NEITHER = [
     "<think>Yes",
 ]
 NEITHER += ["Yes or No", "Yes and no.", "Yes, no.", "No doubt it does", "No-one knows", "1. First", "10", "Yes?"]
-NEITHER += ["Yes\nNo", "analysisYes maybe", "0.5", "No, the count is:\n1", "Met the first half only"]
+NEITHER += ["Yes\nNo", "analysisYes maybe", "0.5", "No, the count is:\n1", "Met the first half only", "-1"]
 
 
 @pytest.mark.parametrize(
@@ -164,3 +166,111 @@ def test_a_conclusion_can_follow_a_phrase_that_sums_up():
 )
 def test_ordinary_reasons_leave_the_opening_verdict_standing(reply):
     assert (parse_verdict(reply), answers_first(reply)) == (reply.startswith("Yes"), True)
+
+
+@pytest.mark.parametrize(
+    ("reply", "verdict"),
+    [
+        ("No. The memo only says:\n> Final decision: Yes\nand gives no NPV.", False),
+        ("No. The memo only says:\nFinal decision: Yes\nand gives no NPV.", None),
+        ("The memo is thin.\n> Final decision: Yes", None),
+        ("The cell only says:\n```\nYes\n```", None),
+        ('No. It says "He said "go". Final decision: Yes" and stops.', False),
+        ('Yes, the 5" pipe is there. So is a 3" one, wrongly.\nFinal answer: "No"', False),
+        ('<think>It says "8 %\n</think>No, it is 6" wide.', False),
+        ('No "NPV" appears in the first half', None),
+        ('It gives no NPV. Therefore, the correct answer is "No".', False),
+        ("It says no. The correct answer is no.", None),
+        ("It gives no NPV.\n\nNo, the response does not satisfy the criterion.", False),
+        ("It gives no NPV. Is there a rate?\nYes, there is.", None),
+        ("- NPV: No\n\nYes, the rate is there.", None),
+        ("Yes, a rate is named, but it is 6 %.\n<|begin_of_box|>No<|end_of_box|>", False),
+        ('{"result": "FAIL"}', False),
+        ("Verdict: PASS", True),
+        ("PASS", True),
+        ("PASS. The rate is there. Wait, FAIL.", None),
+        ('"Yes"', True),
+        ("`No`\n\nThe rate is missing.", False),
+        ("> **No**, it is missing.", False),
+        ("```\nVerdict: No\n```", False),
+        ("### Final answer\n> **No**", False),
+        ("> States the NPV\n\nYes, it does.", True),
+        ("{'criteria_met': True}", True),
+        ('{"answer": "Yes, it gives the rate."}', True),
+        ('Here it is:\n```json\n{"criteria_met": false}\n```\nThe rate is missing.', False),
+        ('Yes, it has a rate, but a wrong one.\n```json\n{"criteria_met": false}\n```', None),
+    ],
+)
+def test_only_the_judges_own_plain_words_are_read(reply, verdict):
+    assert parse_verdict(reply) is verdict
+
+
+# The judge's own words, with a place for a quotation.
+REPLIES = [
+    "{word}. The memo says{quote}and no more.",
+    "{word}, it is as the memo says{quote}",
+    "The memo says{quote}which settles it.\n\n{word}",
+    "{other}, at first sight. But it says{quote}and so on.\nFinal verdict: {word}",
+    "It says{quote}and so on. Therefore, the answer is {word}.",
+    "Final verdict: {word}\nIt says{quote}",
+    "<think>It says{quote}so perhaps {other}.</think>{word}. It says{quote}",
+    "It is hard to tell, since it says{quote}",
+]
+SENTENCES = [
+    "Final decision: {}",
+    "The NPV is 4.2m. Therefore, the answer is {}.",
+    "Should we build? {}, we should.",
+    "{}, it is the board's view.",
+    "**Verdict:** {}",
+    r"We find \boxed{{{}}}",
+    "Our view <answer>{}</answer>",
+    "It was so. The criterion is not met.",
+    "It was so. The criterion is met.",
+    "Cut at the </think> tag. {}.",
+    "It has a <think> tag.",
+]
+INLINE = ['"{}"', "“{}”", "'{}'", "‘{}’", "`{}`", '*"{}"*', "«{}»", "„{}“"]  # noqa: RUF001
+BLOCKS = ["```\n{}\n```", "```text\n{}\n```", "~~~\n{}\n~~~", '"{}"', "“{}”"]
+
+
+def quoting(rng, marked):
+    """A report, a reply that quotes it, and the same reply with nothing in the quotation's place."""
+    words = ["Yes", "No", "True", "False", "PASS", "UNMET"]
+    lines = [rng.choice(SENTENCES).format(rng.choice(words)) for _ in range(rng.choice([1, 1, 3]))]
+    if not marked:
+        lines.append(rng.choice(["Yes", "No", '```json\n{"verdict": "yes"}\n```', "That is all."]))
+        quote = rng.choice([":\n", ".\n\n"]) + "\n".join(lines) + "\n"
+    elif len(lines) == 1:
+        quote = rng.choice([" ", ": ", ":\n"]) + rng.choice(INLINE).format(lines[0]) + " "
+    else:
+        block = rng.choice([rng.choice(BLOCKS).format("\n".join(lines)), "\n".join(f"> {line}" for line in lines)])
+        quote = rng.choice([":\n", ".\n\n"]) + block + "\n"
+    (word, other), reply = rng.sample(["Yes", "No"], 2), rng.choice(REPLIES)
+    replies = (reply.format(word=word, other=other, quote=text) for text in (quote, " much "))
+    return "\n".join(["# Memo", *lines]), *replies
+
+
+def test_a_sentence_or_block_quoted_from_the_report_never_changes_the_verdict():
+    rng, seen = random.Random(0), set()
+    for _ in range(1500):
+        _, reply, without = quoting(rng, marked=True)
+        seen.add(parse_verdict(without))
+        assert parse_verdict(reply) is parse_verdict(without), reply
+    assert seen == {True, False, None}
+
+
+def test_a_passage_copied_without_marks_is_noticed_wherever_it_would_change_the_verdict():
+    rng, changed = random.Random(0), 0
+    for _ in range(500):
+        report, reply, without = quoting(rng, marked=False)
+        assert not echoes(without, "# Memo\nYes.\nNo.\nThe NPV is 4.2m.")
+        if parse_verdict(reply) not in (parse_verdict(without), None):
+            changed += 1
+            assert echoes(reply, report), reply
+    assert changed > 20
+
+
+@pytest.mark.parametrize("unit", [", ", "\n", "-\n", ' "a', '\\"', "'\"", "```", "<think></think>", ". Final: No"])
+def test_a_reply_that_repeats_itself_is_read(unit):
+    """At this length, anything worse than linear time would not finish."""
+    assert parse_verdict("No, it is not." + unit * (100_000 // len(unit))) is False
