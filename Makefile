@@ -1,8 +1,10 @@
 # Written for GNU Make 3.81, which macOS ships.
 PYTHON ?= python3
 VENV ?= .venv
+$(if $(word 2,$(VENV)),$(error VENV has a space in it, which make cannot handle: "$(VENV)". Use a relative path or a link))
 BIN := $(VENV)/bin
 LOCAL := .venv-local
+LOWER := .venv-lower
 PROFBENCH := $(BIN)/profbench
 MAKEFLAGS += -j2
 
@@ -20,8 +22,8 @@ STUDY ?= studies/profbench
 built = $(patsubst %,figures/$(1)/provenance/%.json,$(2))
 study_files = $(1)/study.json $(wildcard $(1)/*.jsonl $(1)/reports $(1)/reports/* $(1)/verdicts $(1)/verdicts/*)
 
-.PHONY: all public lab test test-public test-browser test-docs test-install test-local lint benchmarks sweep evaluate \
-	record-example constraints
+.PHONY: all public lab test test-public test-browser test-docs test-install test-lower test-local lint benchmarks \
+	sweep evaluate record-example constraints
 
 # A record that lists a file which is gone is out of date, whatever its age.
 .PHONY: $(shell for record in $(wildcard figures/*/provenance/*.json); do \
@@ -71,6 +73,21 @@ test: $(READY)
 
 test-public test-browser test-docs test-install: test-%: $(READY)
 	$(BIN)/pytest --quiet -m $*
+
+# The oldest release of each dependency that pyproject.toml allows.
+$(LOWER)/ready: pyproject.toml
+	$(PYTHON) -m venv --clear $(LOWER)
+	$(LOWER)/bin/python -m pip install --quiet uv
+	$(LOWER)/bin/uv pip install --quiet --python $(LOWER) --resolution lowest-direct --editable .
+	$(LOWER)/bin/uv pip install --quiet --python $(LOWER) pytest pytest-xdist hypothesis
+	touch $@
+
+# A few tests of each layer, since each has dependencies of its own.
+test-lower: $(LOWER)/ready
+	$(LOWER)/bin/pytest --quiet --numprocesses 2 tests/lower_bounds.py tests/test_setup.py \
+		tests/study/test_sheets.py tests/study/test_public.py tests/display/test_explorer.py \
+		tests/models/test_batch.py tests/models/test_generating.py tests/models/test_connection.py \
+		tests/notebooks/test_committed.py::test_example 'tests/notebooks/test_committed.py::test_paper[overview]'
 
 lint: $(READY)
 	$(BIN)/ruff check .

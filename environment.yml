@@ -8,6 +8,7 @@ dependencies:
   - pip
   - make
   # Through pip, to get the very versions that made the committed figures.
+  # Their lower bounds are those of pyproject.toml, which the last line brings in.
   - pip:
       - --constraint constraints.txt
       - jupyterlab
