@@ -107,7 +107,7 @@ LAYERS = {
 
 @pytest.mark.parametrize("layer", LAYERS)
 def test_imports_run_one_way_and_assume_no_posix(layer):
-    imported = set().union(*(imported_by(file.read_bytes()) for file in (PACKAGE / layer).glob("*.py")))
+    imported = set().union(*(imported_by(file.read_bytes()) for file in (PACKAGE / layer).rglob("*.py")))
     ours = {path.stem for path in PACKAGE.iterdir()} | {*pb.__all__, "profbench_utils"}
     assert imported & ours <= LAYERS[layer] | {layer, "errors", "paths"}
     assert not imported & {"fcntl", "resource", "termios", "pwd"}

@@ -1,7 +1,10 @@
 """Commands that call a model."""
 
+from collections.abc import Callable
+from inspect import Signature, signature
+from itertools import takewhile
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
@@ -14,11 +17,6 @@ if TYPE_CHECKING:
 Model = Annotated[str, Option(help="The model's name at its endpoint; vendor/model means OpenRouter.")]
 BaseUrl = Annotated[str | None, Option(metavar="URL", help="Any OpenAI-compatible address. It gets no key by default.")]
 KeyEnv = Annotated[str | None, Option(metavar="VAR", help="The environment variable that holds the key.")]
-Endpoint = Annotated[
-    str | None,
-    Option(help="The kind of server: openai, openrouter, gemini, anthropic, azure, vllm, sglang, llamacpp, ollama."),
-]
-Provider = Annotated[str | None, Option(help="The one OpenRouter host to use.")]
 Effort = Annotated[
     str | None, Option(help="none, minimal, low, medium, high, xhigh or max; for a judge also adaptive.")
 ]
@@ -35,24 +33,56 @@ Samples = Annotated[
 ]
 Context = Annotated[str, Option(metavar="none|documents|search", help="What the model gets beside the prompt.")]
 Verbosity = Annotated[str | None, Option(help="low, medium or high.")]
-Concurrency = Annotated[int | None, Option(metavar="N", help="Calls in flight [adapts to the endpoint].")]
-Rpm = Annotated[float | None, Option(metavar="N", help="Your limit in requests a minute [found by trying].")]
-Tpm = Annotated[float | None, Option(metavar="N", help="Your limit in tokens a minute [found by trying].")]
-ExtraBody = Annotated[
-    str | None, Option(metavar="JSON", help="More fields for each request, for the server's own options.")
-]
-Timeout = Annotated[
-    float | None, Option(metavar="SECONDS", help="For one call [300, plus 1 for every 20 output tokens].")
-]
 Price = Annotated[str | None, Option(metavar="IN,OUT", help="US dollars per million tokens [the list price].")]
-MaxCost = Annotated[float | None, Option(metavar="USD", help="Spend no more than this in this run.")]
-DryRun = Annotated[bool, Option("--dry-run", help="Estimate calls, tokens and cost, and call nothing.")]
-Retry = Annotated[bool, Option("--retry-unscored", help="Pay again for replies with no verdict, or for a lost batch.")]
-Batch = Annotated[bool, Option("--batch", help="Use the OpenAI Batch API, and wait for it.")]
-ExportBatch = Annotated[Path | None, Option(metavar="FILE", help="Write the requests for `vllm run-batch`.")]
-ImportBatch = Annotated[Path | None, Option(metavar="FILE", help="Read the results of `vllm run-batch`.")]
 
 
+def _options(
+    base_url: BaseUrl = None,
+    api_key_env: KeyEnv = None,
+    endpoint: Annotated[
+        str | None,
+        Option(
+            help="The kind of server: openai, openrouter, gemini, anthropic, azure, vllm, sglang, llamacpp, ollama."
+        ),
+    ] = None,
+    provider: Annotated[str | None, Option(help="The one OpenRouter host to use.")] = None,
+    extra_body: Annotated[
+        str | None, Option(metavar="JSON", help="More fields for each request, for the server's own options.")
+    ] = None,
+    concurrency: Annotated[int | None, Option(metavar="N", help="Calls in flight [adapts to the endpoint].")] = None,
+    rpm: Annotated[float | None, Option(metavar="N", help="Your limit in requests a minute [found by trying].")] = None,
+    tpm: Annotated[float | None, Option(metavar="N", help="Your limit in tokens a minute [found by trying].")] = None,
+    timeout: Annotated[
+        float | None, Option(metavar="SECONDS", help="For one call [300, plus 1 for every 20 output tokens].")
+    ] = None,
+    price: Price = None,
+    max_cost: Annotated[float | None, Option(metavar="USD", help="Spend no more than this in this run.")] = None,
+    dry_run: Annotated[bool, Option("--dry-run", help="Estimate calls, tokens and cost, and call nothing.")] = False,
+    retry_unscored: Annotated[
+        bool, Option("--retry-unscored", help="Pay again for replies with no verdict, or for a lost batch.")
+    ] = False,
+    batch: Annotated[bool, Option("--batch", help="Use the OpenAI Batch API, and wait for it.")] = False,
+    export_batch: Annotated[
+        Path | None, Option(metavar="FILE", help="Write the requests for `vllm run-batch`.")
+    ] = None,
+    import_batch: Annotated[Path | None, Option(metavar="FILE", help="Read the results of `vllm run-batch`.")] = None,
+) -> None:
+    """How to reach a model and what to spend: the fields of the client's Options."""
+
+
+def _with_options(until: str | None = None) -> Callable[[Any], Any]:
+    """Put those, or the ones before `until`, in the place of a command's `**options`."""
+
+    def extend(command: Any) -> Any:
+        *own, _ = signature(command).parameters.values()
+        shared = takewhile(lambda option: option.name != until, signature(_options).parameters.values())
+        command.__signature__ = Signature([*own, *shared])
+        return command
+
+    return extend
+
+
+@_with_options()
 def judge(
     study_path: StudyFolder,
     model: Annotated[str | None, Option(help="The judge: a model's name at its endpoint, or local.")] = None,
@@ -64,27 +94,13 @@ def judge(
     template: Template = None,
     max_tokens: MaxTokens = None,
     temperature: Temperature = None,
-    base_url: BaseUrl = None,
-    api_key_env: KeyEnv = None,
-    endpoint: Endpoint = None,
-    provider: Provider = None,
-    extra_body: ExtraBody = None,
-    concurrency: Concurrency = None,
-    rpm: Rpm = None,
-    tpm: Tpm = None,
-    timeout: Timeout = None,
-    price: Price = None,
-    max_cost: MaxCost = None,
-    dry_run: DryRun = False,
-    retry_unscored: Retry = False,
-    batch: Batch = False,
-    export_batch: ExportBatch = None,
-    import_batch: ImportBatch = None,
+    **options: Any,
 ) -> None:
     """Grade the study's reports against its criteria. Run it again to resume."""
     _run("judge", **locals())
 
 
+@_with_options()
 def generate(
     study_path: StudyFolder,
     model: Model,
@@ -95,27 +111,13 @@ def generate(
     name: Name = None,
     max_tokens: MaxTokens = None,
     temperature: Temperature = None,
-    base_url: BaseUrl = None,
-    api_key_env: KeyEnv = None,
-    endpoint: Endpoint = None,
-    provider: Provider = None,
-    extra_body: ExtraBody = None,
-    concurrency: Concurrency = None,
-    rpm: Rpm = None,
-    tpm: Tpm = None,
-    timeout: Timeout = None,
-    price: Price = None,
-    max_cost: MaxCost = None,
-    dry_run: DryRun = False,
-    retry_unscored: Retry = False,
-    batch: Batch = False,
-    export_batch: ExportBatch = None,
-    import_batch: ImportBatch = None,
+    **options: Any,
 ) -> None:
     """Sample reports for the study's tasks. Run it again to resume, or with more samples to add to them."""
     _run("generate", **locals())
 
 
+@_with_options(until="export_batch")
 def sweep(
     study_path: Annotated[Path | None, Argument(metavar="STUDY", help="The study's folder.")] = None,
     models: Annotated[
@@ -127,23 +129,10 @@ def sweep(
     generators: Generators = None,
     labelled: Labelled = False,
     template: Template = None,
-    base_url: BaseUrl = None,
-    api_key_env: KeyEnv = None,
-    endpoint: Endpoint = None,
-    provider: Provider = None,
-    extra_body: ExtraBody = None,
-    concurrency: Concurrency = None,
-    rpm: Rpm = None,
-    tpm: Tpm = None,
-    timeout: Timeout = None,
-    price: Price = None,
-    max_cost: MaxCost = None,
-    dry_run: DryRun = False,
-    retry_unscored: Retry = False,
-    batch: Batch = False,
+    **options: Any,
 ) -> None:
     """Run several judges under one cost limit, such as rows of the paper's Table 2."""
-    arguments = {key: value for key, value in locals().items() if key != "show"}
+    arguments = {key: value for key, value in locals().items() if key not in ("show", "options")} | options
     if show:
         from profbench_utils.models import roster
 
@@ -156,11 +145,12 @@ def sweep(
             raise InputError(f"No judge of the roster matches {' '.join(patterns)}.")
         print(rows[["name", "retires", "paper_model"]].to_string(index=False))
     elif study_path and models:
-        _run("sweep", **arguments)
+        _run("sweep", {}, **arguments)
     else:
         raise InputError("Name a study and at least one judge. `profbench sweep --list` shows the roster.")
 
 
+@_with_options(until="retry_unscored")
 def evaluate(
     study_path: StudyFolder,
     model: Model,
@@ -176,31 +166,20 @@ def evaluate(
     name: Name = None,
     max_tokens: MaxTokens = None,
     temperature: Temperature = None,
-    base_url: BaseUrl = None,
-    api_key_env: KeyEnv = None,
-    endpoint: Endpoint = None,
-    provider: Provider = None,
-    extra_body: ExtraBody = None,
-    concurrency: Concurrency = None,
-    rpm: Rpm = None,
-    tpm: Tpm = None,
-    timeout: Timeout = None,
-    price: Price = None,
-    max_cost: MaxCost = None,
-    dry_run: DryRun = False,
+    **options: Any,
 ) -> None:
     """Generate a model's reports and grade them, under one cost limit."""
     _run("evaluate", **locals())
 
 
-def _run(function: str, **arguments: object) -> None:
+def _run(function: str, options: dict[str, Any], **arguments: object) -> None:
     """Each command's options are the arguments of the function of the same name."""
     from profbench_utils import models
     from profbench_utils.client import signals
 
     try:
         with signals.caught():
-            summary: Summary = getattr(models, function)(**arguments)
+            summary: Summary = getattr(models, function)(**arguments, **options)
     except KeyboardInterrupt:  # before the calls or after them
         raise RunStopped("Interrupted. Run it again to go on.") from None
     print(summary)

@@ -2,14 +2,16 @@
 
 import json
 from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from profbench_utils.client.costs import Budget, Price
 from profbench_utils.client.endpoints import Endpoint, clean_url, find_endpoint, traits
+from profbench_utils.client.records.costs import Budget, Price
 from profbench_utils.errors import InputError, warn_unused
 from profbench_utils.study.schema import Record
+from profbench_utils.study.store import Role, claim_name
 
 # The cost limit, the cache and a run's name rest on these fields.
 MANAGED_FIELDS = {"model", "messages", "input", "stream", "n", "reasoning_effort", "temperature", "verbosity"}
@@ -63,6 +65,10 @@ class Options:
     @property
     def is_offline(self) -> bool:
         return bool(self.export_batch or self.import_batch)
+
+    def claim(self, path: Path, role: Role, name: str, asked: Record) -> AbstractContextManager[None]:
+        """Hold a run's name. A dry run writes nothing, not even a lock."""
+        return nullcontext() if self.dry_run else claim_name(path, role, name, asked)
 
     def address(self, model: str) -> Record:
         """The settings that say who answers."""

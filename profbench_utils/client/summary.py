@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Self
 
-from profbench_utils.client.costs import total
+from profbench_utils.client.records.costs import total
 from profbench_utils.errors import RunStopped
 
 INTERRUPTED = "Interrupted."
@@ -40,24 +40,15 @@ class Summary:
 
     @classmethod
     def of(cls, name: str, parts: list["Summary"]) -> Self:
-        sums: tuple[str, ...] = (
-            "calls",
-            "cached",
-            "unscored",
-            "tokens_in",
-            "tokens_out",
-            "cost",
-            "billed",
-            "worst_cost",
-        )
-        sums += ("unanswered", "unanswered_cost", "uncached", "lost")
-        whole = cls(name, **{key: total(getattr(part, key) for part in parts) for key in sums}, parts=parts)
-        whole.dry_run = any(part.dry_run for part in parts)
-        whole.departures = [f"{part.name}: {text}" for part in parts for text in part.departures]
-        whole.stopped = next((part.stopped for part in reversed(parts) if part.stopped), None)
-        return whole
+        sums = ["calls", "cached", "unscored", "tokens_in", "tokens_out", "cost", "billed", "worst_cost"]
+        sums += ["unanswered", "unanswered_cost", "uncached", "lost"]
+        summary = cls(name, **{key: total(getattr(part, key) for part in parts) for key in sums}, parts=parts)
+        summary.dry_run = any(part.dry_run for part in parts)
+        summary.departures = [f"{part.name}: {text}" for part in parts for text in part.departures]
+        summary.stopped = next((part.stopped for part in reversed(parts) if part.stopped), None)
+        return summary
 
-    def count_gaps(self, reasons: list[str]) -> None:
+    def count_unscored(self, reasons: list[str]) -> None:
         self.unscored = len(reasons)
         self.notes += [f"{count:,} unscored: {reason}" for reason, count in Counter(reasons).most_common(3)]
 

@@ -1,7 +1,6 @@
 """What is asked of models: to judge, to generate, or both under one cost limit."""
 
-from profbench_utils.client.options import Options
-from profbench_utils.client.summary import Summary
+from profbench_utils.client import Options, Summary
 from profbench_utils.models.generating import generate
 from profbench_utils.models.grading import Grade, grade, grade_async
 from profbench_utils.models.judging import judge

@@ -7,16 +7,8 @@ from typing import Any
 
 import pandas as pd
 
-from profbench_utils.client.calls import Call
-from profbench_utils.client.costs import Price
-from profbench_utils.client.documents import task_documents
-from profbench_utils.client.options import Options
-from profbench_utils.client.protocol import Settings
-from profbench_utils.client.provenance import provenance, usage
-from profbench_utils.client.runs import obtain
-from profbench_utils.client.summary import Summary
+from profbench_utils.client import Attempt, Call, Client, Options, Summary, task_documents
 from profbench_utils.errors import InputError, log, some
-from profbench_utils.models.names import claimed, experiment, separate_run
 from profbench_utils.paths import DATA
 from profbench_utils.readers.allocation_files import read_allocation
 from profbench_utils.readers.loading import folder_of, updates_study
@@ -59,14 +51,11 @@ def generate(
     asked = how.address(model) | chosen | {"context": context}
     counts = plan_samples(study, samples)
     with_planned_reports(study, name, counts).check_size()
-    with claimed(path, "generator", name, asked, how):
+    with how.claim(path, "generator", name, asked):
         check_name(path, "generator", name, asked)
-        endpoint, price = how.find(model, study.generators.get(name, {}))
-        chosen |= {"provider": how.provider, "extra_body": how.extra_body, "search": context == "search"}
-        settings = Settings("generator", model, endpoint, **chosen)
-        settings = replace(settings, run=separate_run(path, "generator", name, asked, [settings]))
-        planned = _calls(path, study, counts, settings, context)
-        return _obtain_reports(path, study, name, asked, planned, price, how).unless_stopped()
+        client = Client("generator", name, asked, how, path, study.generators.get(name, {}))
+        planned = _calls(path, study, counts, client, context)
+        return _obtain_reports(path, study, name, asked, planned, client).unless_stopped()
 
 
 def _default_name(model: str, effort: str | None, verbosity: str | None, context: str) -> str:
@@ -78,31 +67,32 @@ def _default_name(model: str, effort: str | None, verbosity: str | None, context
     return "-".join(parts)
 
 
-def _obtain_reports(
-    path: Path, study: Study, name: str, asked: Record, planned: Planned, price: Price, options: Options
-) -> Summary:
-    earlier, settings = study.generators.get(name, {}), next(iter(planned.values())).settings
+def _obtain_reports(path: Path, study: Study, name: str, asked: Record, planned: Planned, client: Client) -> Summary:
+    summary, settings = client.summary, client.profiles[0].settings
+    temperature = settings.values(Attempt())["temperature"]
     fingerprints = task_fingerprints(study, documents=asked["context"] == "documents")
     own = study.reports[(study.reports["generator"] == name) & study.reports["response"].notna()]
     held = dict(zip(zip(own["task_id"], own["sample"], strict=True), own["status"], strict=True))
-    calls = {key: call for key, call in planned.items() if key not in held}
-    if not settings.values({})["temperature"] and not settings.reasons({}) and any(sample for _, sample in calls):
+    lacking = [key for key in planned if key not in held]
+    if not temperature and not settings.reasons(Attempt()) and any(sample for _, sample in lacking):
         log.warning("At temperature 0, as in the paper, a task's samples may be identical. See --temperature.")
-    summary = obtain(path, name, list(calls.values()), price, options, experiment("generator", asked))
+    with client:
+        calls = client.look_up([planned[key] for key in lacking])
+        client.obtain(calls)
     summary.cached += len(planned) - len(calls)
-    if options.dry_run or options.export_batch:
+    if summary.dry_run or client.options.export_batch:
         return summary
 
     rows: list[Record] = [
-        {"task_id": task_id, "sample": sample, "fingerprint": fingerprints[task_id]} | _report(call, price)
-        for (task_id, sample), call in calls.items()
+        {"task_id": task_id, "sample": sample, "fingerprint": fingerprints[task_id]} | _report(call, client)
+        for (task_id, sample), call in zip(lacking, calls, strict=True)
     ]
-    record = provenance(list(calls.values()), settings.endpoint, price, earlier)
+    record = client.provenance(calls)
     forms = sorted({*own["documents_as"].dropna(), *(row["documents_as"] for row in rows if row.get("documents_as"))})
-    found = record["departures"] + (earlier.get("departures", []) if held else [])
+    found = record["departures"] + (client.earlier.get("departures", []) if held else [])
     if any("text" in form for form in forms):
         found.append("Documents went as text in the prompt; the paper sent all of them as PDF files.")
-    if settings.values({})["temperature"] and _are_all_alike(rows):
+    if temperature and _are_all_alike(rows):
         found.append("Each task's samples are identical, so the server may be ignoring the temperature.")
     summary.departures = sorted(set(found))
     record |= {"settings": asked, "departures": summary.departures, "context": asked["context"], "documents_as": forms}
@@ -112,7 +102,7 @@ def _obtain_reports(
         with summary.saving():
             save_reports(path, name, record, rows)
     summary.notes.append("Reports: " + ", ".join(f"{n:,} {status.replace('_', ' ')}" for status, n in statuses.items()))
-    summary.count_gaps([call.why_unanswered() for call in calls.values() if not call.answer()])
+    summary.count_unscored([call.why_unanswered() for call in calls if not call.answer()])
     return summary
 
 
@@ -151,7 +141,7 @@ def plan_samples(study: Study, samples: int | str | Path | None) -> dict[str, in
     return counts
 
 
-def _calls(path: Path, study: Study, counts: dict[str, int], settings: Settings, context: str) -> Planned:
+def _calls(path: Path, study: Study, counts: dict[str, int], client: Client, context: str) -> Planned:
     calls = {}
     for task in study.tasks.itertuples():
         *history, last = task.messages or [{"role": "user", "content": task.prompt}]
@@ -159,8 +149,8 @@ def _calls(path: Path, study: Study, counts: dict[str, int], settings: Settings,
             raise InputError(f"Task {task.task_id} has no prompt to answer.")
         documents = task_documents(path, task.task_id, task.filepaths) if context == "documents" else []
         for sample in range(counts[task.task_id]):
-            calls[task.task_id, sample] = Call(settings, last["content"], "", sample, documents, history)
-        calls[task.task_id, 0].tokens_in({})  # reads every document, so that a bad one fails before any call
+            calls[task.task_id, sample] = Call(client.profiles[0], last["content"], "", sample, documents, history)
+        calls[task.task_id, 0].tokens_in(Attempt())  # reads every document, so that a bad one fails before any call
     # Every task's first sample before any second one, so that a run that stops early still covers the benchmark.
     return dict(sorted(calls.items(), key=lambda item: item[0][1]))
 
@@ -171,12 +161,12 @@ def _are_all_alike(rows: list[Record]) -> bool:
     return len(copies) == len(tasks) < copies.total()
 
 
-def _report(call: Call, price: Price) -> Record:
+def _report(call: Call, client: Client) -> Record:
     answer = call.answer()
     if not answer:
-        return {"status": "missing", "response": None} | usage(call.replies, price)
+        return {"status": "missing", "response": None} | client.usage(call)
     status = STATUSES.get(answer.ending) or ("ok" if answer.text.strip() else "empty")
-    native = call.native(answer.fixes)
+    native = call.native(answer.attempt)
     forms = sorted({"native" if document in native else "text" for document in call.documents})
     row = {"status": status, "response": answer.text, "documents_as": " and ".join(forms) or None}
-    return row | usage(call.replies, price)
+    return row | client.usage(call)

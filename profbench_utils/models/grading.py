@@ -1,8 +1,7 @@
 """Grade texts against a rubric, with no study. See docs/grading.md."""
 
 import math
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from numbers import Real
 from pathlib import Path
@@ -11,23 +10,10 @@ from typing import Any, TypeAlias
 import numpy as np
 import pandas as pd
 
-from profbench_utils.client.engine import Engine
-from profbench_utils.client.estimates import estimate
-from profbench_utils.client.options import Options
-from profbench_utils.client.provenance import provenance
-from profbench_utils.client.runs import books, fetch_blocking, fetch_cancellable
-from profbench_utils.client.summary import Summary
+from profbench_utils.client import Call, Client, Options, Summary
 from profbench_utils.errors import InputError, RunStopped, some
 from profbench_utils.models.judging import describe_judge
-from profbench_utils.models.verdicts import (
-    EMPTY_REPORT,
-    OTHER_PROMPT,
-    TEMPLATES,
-    is_local,
-    judge_calls,
-    judge_settings,
-    verdict_row,
-)
+from profbench_utils.models.verdicts import EMPTY_REPORT, OTHER_PROMPT, TEMPLATES, is_local, judge_calls, verdict_row
 from profbench_utils.readers.loading import folder_of
 from profbench_utils.study import scoring
 from profbench_utils.study.reply_text import strip_thinking
@@ -35,7 +21,6 @@ from profbench_utils.study.schema import DEFAULTS, TYPE_SEPARATOR, USAGE, WEIGHT
 
 Rubric: TypeAlias = Iterable[str | Mapping[str, Any]] | pd.DataFrame
 KEYS = {"criterion", "criterion_id", "task_id", "weight", "domain", "criterion_type"}
-FIRST_CONCURRENCY = 32  # a whole rubric at once: so short a run has no time to widen
 
 
 @dataclass(repr=False)
@@ -74,19 +59,17 @@ def grade(response: str | Iterable[str], rubric: Rubric, model: str, **options: 
     `template`, `max_tokens` and `temperature`; and those of Options.
     """
     job = _Job(response, rubric, model, **options)
-    with job.engine() as engine:
-        if engine:
-            fetch_blocking(job.summary, engine)
-    return job.result()
+    with job.client as client:
+        client.obtain(calls := client.look_up(job.calls))
+    return job.result(calls)
 
 
 async def grade_async(response: str | Iterable[str], rubric: Rubric, model: str, **options: Any) -> Grade:
     """`grade`, on the caller's event loop."""
     job = _Job(response, rubric, model, **options)
-    with job.engine() as engine:
-        if engine:
-            await fetch_cancellable(job.summary, engine, keeps_replies=job.cache is not None)
-    return job.result()
+    with job.client as client:
+        await client.obtain_async(calls := client.look_up(job.calls))
+    return job.result(calls)
 
 
 class _Job:
@@ -104,13 +87,13 @@ class _Job:
         temperature: float | None = None,
         **options: Any,
     ) -> None:
-        self.options, self.cache = Options(**options), _cache_folder(cache) if cache else None
+        self.options, folder = Options(**options), _cache_folder(cache) if cache else None
         if is_local(model) or self.options.batch or self.options.is_offline:
             raise InputError("The local judge and batches need a study: see pb.init and pb.judge.")
         if not cache:
             self.options.warn_unused("without a cache", "retry_unscored")
         name, asked = describe_judge(model, self.options, effort, None, template, max_tokens, temperature)
-        self.summary, self.template = Summary(name, dry_run=self.options.dry_run), asked["template"]
+        self.template = asked["template"]
         if ("{prompt}" in self.template) != (prompt is not None):
             raise InputError("Give prompt= if the template has {prompt}, and only then. The paper's judge sees none.")
         response = _text_of_message(response)
@@ -122,21 +105,12 @@ class _Job:
             for criterion in criteria
         )
         self.has_text = self.pairs["response"].str.strip() != ""
-        self.endpoint, self.price = self.options.find(model, {})
-        wide = replace(self.endpoint, concurrency=FIRST_CONCURRENCY)
-        ways = [replace(way, caller="grade") for way in judge_settings(asked, wide, always_room=max_tokens is None)]
-        self.calls = judge_calls(self.pairs[self.has_text], self.template, ways)
+        self.client = Client("judge", name, asked, self.options, folder)
+        self.summary = self.client.summary
+        self.calls = judge_calls(self.pairs[self.has_text], self.template, self.client)
 
-    @contextmanager
-    def engine(self) -> Iterator[Engine | None]:
-        """None if there is nothing to send."""
-        with books(self.summary, self.cache, self.calls, self.price, self.options) as ledger:
-            if self.options.dry_run:
-                estimate(self.summary, ledger)
-            yield Engine(ledger, self.options) if ledger.pending() and not self.options.dry_run else None
-
-    def result(self) -> Grade:
-        answers = (verdict_row(call, self.price) for call in self.calls)
+    def result(self, calls: list[Call]) -> Grade:
+        answers = (verdict_row(call, self.client) for call in calls)
         empty = {"verdict": False, "note": EMPTY_REPORT} | dict.fromkeys(USAGE, 0)
         rows = [next(answers) if has_text else empty for has_text in self.has_text]
         types = {"verdict": "boolean", "reply": "str", "note": "str"} | dict.fromkeys(USAGE, "float64")
@@ -145,8 +119,8 @@ class _Job:
         verdicts = pd.concat([self.pairs[shown], judged], axis=1)
         verdicts.insert(0, "response", self.responses.index.to_flat_index()[self.pairs["position"]])
         if not self.options.dry_run:
-            self.summary.count_gaps(list(judged["note"][judged["verdict"].isna()]))
-            self.summary.departures = provenance(self.calls, self.endpoint, self.price, {})["departures"]
+            self.summary.count_unscored(list(judged["note"][judged["verdict"].isna()]))
+            self.summary.departures = self.client.provenance(calls)["departures"]
         if self.template != TEMPLATES["yes-no"]:
             self.summary.departures.append(OTHER_PROMPT)
         found = _scores(verdicts, self.pairs["position"].to_numpy())

@@ -8,11 +8,8 @@ from typing import Any
 
 import pandas as pd
 
-from profbench_utils.client.options import REMOTE, Options
-from profbench_utils.client.protocol import EFFORTS, MISLEADS
-from profbench_utils.client.summary import Summary
+from profbench_utils.client import EFFORTS, MISLEADS, REMOTE, Options, Summary
 from profbench_utils.errors import InputError, log, some
-from profbench_utils.models.names import claimed
 from profbench_utils.models.verdicts import (
     IDENTITY,
     NO_VERDICT,
@@ -118,7 +115,7 @@ def _without_thinking(pairs: pd.DataFrame) -> pd.DataFrame:
 def run_judge(
     path: Path, pairs: pd.DataFrame, name: str, settings: Record, options: Options, labelled: bool = False
 ) -> Summary:
-    with claimed(path, "judge", name, settings, options):
+    with options.claim(path, "judge", name, settings):
         if not is_local(settings.get("model", "")):
             check_name(path, "judge", name, settings)
         limited = _labelled_only(path, name, set(pairs["generator"]), labelled)
@@ -152,7 +149,7 @@ def _conclude(path: Path, graded: Graded, save: Save, options: Options) -> Summa
         rows = pd.concat([rows, withdrawn_rows(path, others, summary.name, record, options)], ignore_index=True)
     with summary.saving():
         save(record | {"departures": summary.departures}, rows)
-    summary.count_gaps(list(rows.loc[rows["verdict"].isna(), "note"].fillna(NO_VERDICT)))
+    summary.count_unscored(list(rows.loc[rows["verdict"].isna(), "note"].fillna(NO_VERDICT)))
     return summary
 
 

@@ -9,8 +9,7 @@ from typing import Any
 
 import pandas as pd
 
-from profbench_utils.client.options import REMOTE, Options, UnknownPrice
-from profbench_utils.client.summary import INTERRUPTED, Summary
+from profbench_utils.client import INTERRUPTED, REMOTE, Options, Summary, UnknownPrice
 from profbench_utils.errors import InputError, log, warn_unused
 from profbench_utils.models.generating import generate, plan_samples, with_planned_reports
 from profbench_utils.models.judging import describe_judge, gradable_pairs, run_judge

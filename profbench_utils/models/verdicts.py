@@ -1,27 +1,16 @@
 """From pairs to a judge's calls, and from their replies to verdicts."""
 
 import re
-import statistics
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cache
+from itertools import compress
 from pathlib import Path
 
 import pandas as pd
 
-from profbench_utils.client import signals
-from profbench_utils.client.cache import Cache
-from profbench_utils.client.calls import Call
-from profbench_utils.client.costs import Price
-from profbench_utils.client.endpoints import Endpoint
-from profbench_utils.client.ledger import Ledger
-from profbench_utils.client.options import Options
-from profbench_utils.client.protocol import Settings
-from profbench_utils.client.provenance import provenance, usage
-from profbench_utils.client.runs import obtain
-from profbench_utils.client.summary import INTERRUPTED, Summary
-from profbench_utils.errors import InputError, log
-from profbench_utils.models.names import experiment, separate_run
+from profbench_utils.client import INTERRUPTED, Call, Client, Options, Summary, signals
+from profbench_utils.errors import InputError
 from profbench_utils.study.plans import needs_high_effort
 from profbench_utils.study.schema import PAIR, USAGE, Record, conform, is_current
 from profbench_utils.study.store import check_name, read_run
@@ -109,57 +98,43 @@ def _grade_locally(
 
 def _grade_remotely(path: Path, pairs: pd.DataFrame, name: str, settings: Record, options: Options) -> Graded:
     earlier, held = held_rows(path, pairs, name)
-    endpoint, price = options.find(settings["model"], earlier)
     if "{prompt}" in settings["template"] and pairs["prompt"].isna().any():
         raise InputError("The template uses {prompt}, but the study holds no prompt for some tasks.")
-    ways = judge_settings(settings, endpoint, always_room=options.is_offline)
-    run = separate_run(path, "judge", name, settings, ways)
-    calls = judge_calls(pairs, settings["template"], [replace(way, run=run) for way in ways])
     # A result whose raw reply is not at hand, as in a study copied without its cache, stays as it is.
     stays = held["verdict"].notna() | held["note"].isin(
         [] if options.retry_unscored else [NO_VERDICT, NO_ROOM, REFUSED]
     )
-    if stays.any():
-        with Cache(path, create=False) as stored:
-            known = stored.texts({call.settings.key for call in calls})
-        replies = zip((call.key for call in calls), held["reply"].fillna(""), strict=True)
-        stays &= pd.Series([reply not in known for reply in replies], held.index)
-    calls = [call for call, stay in zip(calls, stays, strict=True) if not stay]
-    summary = obtain(path, name, calls, price, options, experiment("judge", settings))
-    summary.cached += int(stays.sum())
-    record = provenance(calls, endpoint, price, earlier)
+    with Client("judge", name, settings, options, path, earlier) as client:
+        calls = client.look_up(judge_calls(pairs, settings["template"], client))
+        replies = zip(calls, held["reply"].fillna("").tolist(), strict=True)
+        stays &= pd.Series([all(own.text != text for own in call.sound) for call, text in replies], held.index, bool)
+        calls = list(compress(calls, ~stays))
+        client.obtain(calls)
+        record = client.provenance(calls)
+        if calls and settings["effort"] and not options.dry_run:
+            record["thinking"] = client.thinking_by_effort()
+    client.summary.cached += int(stays.sum())
     record["settings"] = settings
     if settings["template"] != TEMPLATES["yes-no"]:
         record["departures"].append(OTHER_PROMPT)
-    if calls and settings["effort"] and not options.dry_run:
-        record["thinking"] = _thinking_by_effort(path, calls[0].settings, summary)
-    rows = pd.DataFrame([verdict_row(call, price) for call in calls], pairs.index[~stays])
-    return summary, record, pd.concat([held[stays], pairs.loc[~stays, IDENTITY].join(rows)])
+    rows = pd.DataFrame([verdict_row(call, client) for call in calls], pairs.index[~stays])
+    return client.summary, record, pd.concat([held[stays], pairs.loc[~stays, IDENTITY].join(rows)])
 
 
 def withdrawn_rows(path: Path, pairs: pd.DataFrame, name: str, record: Record, options: Options) -> pd.DataFrame:
-    """A gap for each of these pairs whose stored verdict came from a reply that can no longer be trusted."""
+    """An unscored row for each of these pairs whose stored verdict came from a reply that can no longer be trusted."""
     settings, (_, held) = record["settings"], held_rows(path, pairs, name)
     pairs = pairs[held["verdict"].notna()]
-    endpoint, price = options.find(settings["model"], record)
-    ways = [replace(way, run=record.get("run")) for way in judge_settings(settings, endpoint, always_room=False)]
-    calls = judge_calls(pairs, settings["template"], ways)
-    with Cache(path, create=False) as stored:
-        asked = Ledger(stored, price, options, calls).calls
-    rows = pd.DataFrame([verdict_row(asked[call.key], price) for call in calls], pairs.index)
+    with Client("judge", name, settings, replace(options, dry_run=True), path, record) as client:
+        calls = client.look_up(judge_calls(pairs, settings["template"], client))
+    rows = pd.DataFrame([verdict_row(call, client) for call in calls], pairs.index)
     rows = conform("verdicts", pairs[IDENTITY].join(rows))
     return rows[rows["verdict"].isna() & rows["reply"].notna()]
 
 
-def judge_settings(settings: Record, endpoint: Endpoint, always_room: bool) -> list[Settings]:
-    """The one way in which a judge is called or, for the adaptive judge, the low and the high one."""
-    efforts = ["low", "high"] if settings["effort"] == "adaptive" else [settings["effort"]]
-    chosen: Record = {key: settings.get(key) for key in ("max_tokens", "temperature", "provider", "extra_body")}
-    return [Settings("judge", settings["model"], endpoint, e, always_room=always_room, **chosen) for e in efforts]
-
-
-def judge_calls(pairs: pd.DataFrame, template: str, ways: list[Settings]) -> list[Call]:
-    is_hard = needs_high_effort(pairs) if len(ways) > 1 else [False] * len(pairs)
+def judge_calls(pairs: pd.DataFrame, template: str, client: Client) -> list[Call]:
+    profiles = client.profiles  # the adaptive judge has a low and a high one
+    is_hard = needs_high_effort(pairs) if len(profiles) > 1 else [False] * len(pairs)
 
     def fill(text: str, response: str, prompt: str, criterion: str = "") -> str:
         """In one pass, so that braces in a report are never taken for a placeholder."""
@@ -169,15 +144,15 @@ def judge_calls(pairs: pd.DataFrame, template: str, ways: list[Settings]) -> lis
     split, fill_once = template.index("{criterion}"), cache(fill)
     texts = pairs[["response", "prompt", "criterion", "sample"]].fillna("").itertuples(index=False)
     return [
-        Call(ways[hard], fill_once(template[:split], *row[:2]), fill(template[split:], *row[:3]), row.sample)
+        Call(profiles[hard], fill_once(template[:split], *row[:2]), fill(template[split:], *row[:3]), row.sample)
         for hard, row in zip(is_hard, texts, strict=True)
     ]
 
 
-def verdict_row(call: Call, price: Price) -> Record:
+def verdict_row(call: Call, client: Client) -> Record:
     answer = call.answer()
     if not answer:
-        return {"note": call.why_unanswered()} | usage(call.replies, price)
+        return {"note": call.why_unanswered()} | client.usage(call)
     verdict, note = call.verdict(), None
     if not call.is_done():
         verdict, note = None, call.note or "The reply needs more room, which the next run gives it."
@@ -185,24 +160,4 @@ def verdict_row(call: Call, price: Price) -> Record:
         note = REFUSED
     elif verdict is None:
         note = NO_ROOM if answer.cut else NO_VERDICT
-    return {"verdict": verdict, "reply": answer.text, "note": note} | usage(call.replies, price)
-
-
-def _thinking_by_effort(path: Path, settings: Settings, summary: Summary) -> list[Record]:
-    """Mean reasoning tokens by effort and host, with a warning where effort seems to be ignored."""
-    counts: dict[tuple[str, str], list[int]] = {}
-    with Cache(path, create=False) as stored:
-        for effort in {str(settings.effort), "low", "high"}:
-            for _, reply in stored.replies(replace(settings, effort=effort).key):
-                if reply.tokens_out and not reply.failure:
-                    tokens = reply.tokens_reasoning or reply.tokens_out  # many servers count thinking only as output
-                    counts.setdefault((effort, reply.provider or ""), []).append(tokens)
-    means = {key: round(statistics.fmean(tokens), 1) for key, tokens in sorted(counts.items())}
-    for (effort, host), high in means.items():
-        if effort == "high" and (low := means.get(("low", host))):
-            where = f" at {host}" if host else ""
-            text = f"Reasoning tokens a call{where}: {low:,.0f} at low effort, {high:,.0f} at high."
-            summary.notes.append(text)
-            if high < 1.25 * low:
-                log.warning(f"{text} High is hardly more, so the endpoint may be ignoring the effort setting.")
-    return [{"effort": effort, "provider": host or None, "tokens": mean} for (effort, host), mean in means.items()]
+    return {"verdict": verdict, "reply": answer.text, "note": note} | client.usage(call)

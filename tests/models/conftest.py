@@ -14,7 +14,7 @@ from typing import Any
 import pandas as pd
 import pytest
 
-from profbench_utils.client import batch, engine, throttle
+from profbench_utils.client.sending import batch, engine, throttle
 from profbench_utils.readers.loading import init
 from profbench_utils.study.store import read_run
 from tests.mock_endpoint import MockEndpoint
@@ -81,7 +81,7 @@ def reports(study: Path, name: str = "m") -> pd.DataFrame:
 
 def profbench(*arguments: object, setup: str = "pass") -> subprocess.Popen:
     """The command in a process of its own, after the code in `setup`, with no waits between retries."""
-    code = f"from profbench_utils.client import engine; engine.FIRST_BACKOFF = 0.001; {setup}\n"
+    code = f"from profbench_utils.client.sending import engine; engine.FIRST_BACKOFF = 0.001; {setup}\n"
     command = [sys.executable, "-c", code + "from profbench_utils.cli import main; main()", *map(str, arguments)]
     return subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
 

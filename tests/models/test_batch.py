@@ -7,7 +7,8 @@ from contextlib import closing
 import pytest
 
 from profbench_utils import models
-from profbench_utils.client import batch, cache
+from profbench_utils.client.records import cache
+from profbench_utils.client.sending import batch
 from profbench_utils.errors import InputError, RunStopped
 from tests.mock_endpoint import MockEndpoint, error, ok
 from tests.models.conftest import reports, stored_replies, verdicts

@@ -3,7 +3,7 @@
 import pytest
 
 from profbench_utils import models
-from profbench_utils.client import protocol
+from profbench_utils.client.requests import profiles
 from profbench_utils.errors import RunStopped
 from tests.mock_endpoint import ok
 from tests.models.conftest import stored_replies, verdicts
@@ -61,7 +61,7 @@ def test_a_reasoning_judge_that_is_cut_off_has_not_concluded(study, serve):
 def test_one_token_replies_from_before_the_checks_are_replaced_if_the_checks_fail(study, serve, monkeypatch):
     server = serve(writes(REVERSES))
     with monkeypatch.context() as patch:
-        patch.setattr(protocol, "CHECKS", 0)
+        patch.setattr(profiles, "CHECKS", 0)
         models.judge(study, "m", base_url=server.url, generators=["o3"])
     assert verdicts(study)["verdict"].tolist() == [True] * 6
     assert models.judge(study, "m", base_url=server.url).calls == 18
@@ -105,7 +105,7 @@ def test_a_reply_that_takes_back_its_opening_fails_the_check(study, serve):
 def judge_unchecked(study, server, monkeypatch):
     """As version 0.1.0 did: one token for every call."""
     with monkeypatch.context() as patch:
-        patch.setattr(protocol, "CHECKS", 0)
+        patch.setattr(profiles, "CHECKS", 0)
         models.judge(study, "m", base_url=server.url, generators=["o3"])
 
 

@@ -11,9 +11,9 @@ import threading
 import pytest
 
 from profbench_utils import models
-from profbench_utils.client.connection import proxy_for
-from profbench_utils.client.replies import read_reply
-from profbench_utils.client.streams import join_stream
+from profbench_utils.client.replies.reading import read_reply
+from profbench_utils.client.replies.streams import join_stream
+from profbench_utils.client.sending.connection import proxy_for
 from profbench_utils.errors import InputError, RunStopped
 from tests.mock_endpoint import Drop, MockEndpoint, error, events, ok, stream
 from tests.models.conftest import reports, verdicts

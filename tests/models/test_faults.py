@@ -18,8 +18,8 @@ import pytest
 from aiohttp import web
 
 from profbench_utils import models
-from profbench_utils.client import cache
-from profbench_utils.client.replies import Reply
+from profbench_utils.client.records import cache
+from profbench_utils.client.replies.reading import Reply
 from profbench_utils.errors import InputError, RunStopped
 from tests.mock_endpoint import Drop, chance, error, events, ok
 from tests.models.conftest import all_bytes, profbench, stored_replies, verdicts

@@ -8,8 +8,8 @@ import pytest
 from aiohttp import web
 
 from profbench_utils import models
-from profbench_utils.client.engine import ATTEMPTS, WASTEFUL_ATTEMPTS
-from profbench_utils.client.replies import read_reply
+from profbench_utils.client.replies.reading import read_reply
+from profbench_utils.client.sending.engine import ATTEMPTS, WASTEFUL_ATTEMPTS
 from profbench_utils.errors import RunStopped
 from tests.mock_endpoint import MockEndpoint, error, ok
 from tests.models.conftest import one_report, verdicts

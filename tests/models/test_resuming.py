@@ -15,10 +15,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from profbench_utils import models
-from profbench_utils.client import cache, engine
-from profbench_utils.client.calls import Call
+from profbench_utils.client.attempts import read_attempt, write_attempt
 from profbench_utils.client.endpoints import Endpoint
-from profbench_utils.client.protocol import Settings
+from profbench_utils.client.records import cache
+from profbench_utils.client.requests.calls import Call
+from profbench_utils.client.requests.profiles import Profile
+from profbench_utils.client.requests.settings import Settings
+from profbench_utils.client.sending import engine
 from profbench_utils.errors import InputError, RunStopped
 from profbench_utils.paths import DATA
 from profbench_utils.readers.allocation_files import read_allocation
@@ -223,6 +226,21 @@ def test_unscored_pairs_exit_with_3(study, serve):
 @settings(derandomize=True, deadline=None)
 @given(st.text(), st.text(), st.lists(st.fixed_dictionaries({"role": st.text(), "content": st.text()}), max_size=2))
 def test_a_calls_key_is_the_one_that_stored_replies_have(prefix, rest, history):
-    way = Settings("judge", "m", Endpoint("generic", "http://judge.invalid"))
-    whole = json.dumps([way.key, prefix + rest, 2, [], history], sort_keys=True)
-    assert Call(way, prefix, rest, 2, history=history).key == hashlib.sha256(whole.encode()).hexdigest()[:32]
+    asked = Settings("judge", "m", Endpoint("generic", "http://judge.invalid"))
+    whole = json.dumps([asked.key, prefix + rest, 2, [], history], sort_keys=True)
+    assert Call(Profile(asked), prefix, rest, 2, history=history).key == hashlib.sha256(whole.encode()).hexdigest()[:32]
+
+
+@pytest.mark.parametrize(
+    "stored",
+    [
+        {},
+        {"top_p": None, "cap": 32768, "think": True},
+        {"cap": None, "think": "perhaps", "budget": 512},
+        {"check": "grade", "stream": True, "context": 4096},
+        {"check": "study", "effort": None},
+        {"room": True, "cap_field": "max_completion_tokens"},
+    ],
+)
+def test_a_request_is_stored_as_earlier_releases_stored_it(stored):
+    assert json.loads(write_attempt(read_attempt(json.dumps(stored)))) == stored

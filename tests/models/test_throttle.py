@@ -10,17 +10,17 @@ from typing import Any
 
 import pytest
 
-from profbench_utils.client import engine, runs, throttle
-from profbench_utils.client.cache import Cache
-from profbench_utils.client.calls import Call
-from profbench_utils.client.costs import Price
 from profbench_utils.client.endpoints import Endpoint
-from profbench_utils.client.failures import Failure
-from profbench_utils.client.ledger import Ledger
 from profbench_utils.client.options import Options
-from profbench_utils.client.protocol import Settings
-from profbench_utils.client.replies import Reply, read_reply
-from profbench_utils.client.summary import Summary
+from profbench_utils.client.records.cache import Cache
+from profbench_utils.client.records.costs import Price
+from profbench_utils.client.records.ledger import Ledger
+from profbench_utils.client.replies.failures import Failure
+from profbench_utils.client.replies.reading import Reply, read_reply
+from profbench_utils.client.requests.calls import Call
+from profbench_utils.client.requests.profiles import Profile
+from profbench_utils.client.requests.settings import Settings
+from profbench_utils.client.sending import engine, runs, sender, throttle
 from tests.mock_endpoint import ok
 
 YES = json.dumps(ok("Yes", tokens_in=10))
@@ -45,15 +45,16 @@ class Simulation:
         monkeypatch.setattr(engine, "FIRST_BACKOFF", 0.25)
         monkeypatch.setattr(engine, "LONGEST_REFUSAL", PATIENCE[0])
         monkeypatch.setattr(throttle, "LONGEST_PAUSE", PATIENCE[1])
-        for module in (engine, throttle):
+        for module in (engine, sender, throttle):
             monkeypatch.setattr(module, "monotonic", lambda: self.clock.now)
 
     def run(self, serve: Callable[[str], Any], reports: int, concurrency: int | None = None, **pace: float) -> None:
         endpoint = Endpoint("generic", "http://simulated.invalid")
-        settings = Settings("judge", "m", endpoint)
-        calls = [Call(settings, f"report {r}|", f"criterion {c}") for r in range(reports) for c in range(29)]
+        profile = Profile(Settings("judge", "m", endpoint))
+        calls = [Call(profile, f"report {r}|", f"criterion {c}") for r in range(reports) for c in range(29)]
         options = Options(concurrency=concurrency, **pace)
-        ledger = Ledger(Cache(None), Price("m", endpoint, None), options, calls)
+        ledger = Ledger(Cache(None), Price("m", endpoint, None), options)
+        ledger.look_up(calls)
 
         async def post(_: str, request: dict[str, Any]) -> tuple[str, Reply]:
             self.sent, self.in_flight = self.sent + 1, self.in_flight + 1
@@ -63,9 +64,9 @@ class Simulation:
             return "", Reply(failure=failure) if failure else read_reply(YES)
 
         async def work() -> None:
-            runner = engine.Engine(ledger, options)
+            runner = engine.Engine(ledger, options, calls)
             runner.connection.post = post  # type: ignore[assignment]
-            await runs.fetch(Summary("m"), runner)
+            await runs.fetch(runner)
 
         loop = asyncio.SelectorEventLoop(self.clock)
         loop.time = lambda: self.clock.now  # type: ignore[method-assign]

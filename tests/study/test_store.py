@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import profbench_utils as pb
-from profbench_utils.client.cache import Cache
+from profbench_utils.client.records.cache import Cache
 from profbench_utils.display.spreadsheets import write_spreadsheet
 from profbench_utils.stats.drawing import draw
 from profbench_utils.study import store

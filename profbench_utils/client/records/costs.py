@@ -5,10 +5,11 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from profbench_utils.client.calls import Call
+from profbench_utils.client.attempts import Attempt
 from profbench_utils.client.endpoints import KNOWLEDGE, Endpoint, traits
-from profbench_utils.client.replies import Fixes, Reply
-from profbench_utils.client.request_bodies import MOST_SEARCHES
+from profbench_utils.client.replies.reading import Reply
+from profbench_utils.client.requests.bodies import MOST_SEARCHES
+from profbench_utils.client.requests.calls import Call
 from profbench_utils.errors import InputError
 
 SEARCH_FEE = 0.01  # dollars a search at OpenAI, beside the tokens
@@ -56,10 +57,10 @@ class Price:
             return self.of(reply.tokens_in, reply.tokens_out)
         return reply.cost_usd
 
-    def worst(self, call: Call, fixes: Fixes) -> float:
+    def worst(self, call: Call, attempt: Attempt) -> float:
         settings = call.settings
         surcharge = 1.25 if settings.traits.cache_mark else 1  # for writing to the cache
-        tokens = self.of(int(call.tokens_in(fixes)[1] * surcharge), settings.cap(fixes)) or 0
+        tokens = self.of(int(call.tokens_in(attempt)[1] * surcharge), settings.cap(attempt)) or 0
         return tokens + (MOST_SEARCHES * SEARCH_FEE if settings.search else 0)
 
     def describe(self) -> dict[str, Any] | None:

@@ -2,16 +2,14 @@
 
 import json
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
+from profbench_utils.client.attempts import Attempt
 from profbench_utils.client.endpoints import KNOWLEDGE
-from profbench_utils.client.failures import Failure, retry_after
+from profbench_utils.client.replies.failures import Failure, retry_after
 from profbench_utils.study.reply_text import has_thinking, parse_verdict, strip_thinking
-
-# How a request differed from the one first planned, e.g. {"top_p": None, "cap": 16}. See Settings.values.
-Fixes = dict[str, Any]
 
 ENDINGS = {reason: ending for ending, reasons in KNOWLEDGE["finish_reasons"].items() for reason in reasons}
 STREAMED = "chat.completion.chunk"  # the `object` of a body that was put together from a stream
@@ -26,7 +24,7 @@ ONLY_REASONING = (
 class Reply:
     content: str = ""  # as it came
     text: str = ""  # without the model's thinking
-    ending: str | None = None  # "whole", "cut" or "refused"; None if the endpoint did not say
+    ending: str | None = None  # "complete", "cut" or "refused"; None if the endpoint did not say
     ending_is_inferred: bool = False
     may_have_broken_off: bool = False  # a stream that ended with no finish reason
     thought: bool = False
@@ -42,7 +40,7 @@ class Reply:
     searches: int = 0
     cost_usd: float | None = None
     billed_usd: float | None = None
-    fixes: Fixes = field(default_factory=dict)
+    attempt: Attempt = Attempt()  # noqa: RUF009
 
     @property
     def cut(self) -> bool:
@@ -124,7 +122,7 @@ def _read_message(reply: Reply, message: Any) -> None:
         reply.ending = "refused"
     if str(dig(message, "reasoning_content") or dig(message, "reasoning") or "").strip():
         reply.thought = True
-        if reply.ending == "whole" and not reply.content.strip():
+        if reply.ending == "complete" and not reply.content.strip():
             reply.failure = Failure(ONLY_REASONING, is_wasteful=True)
 
 

@@ -5,18 +5,20 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from profbench_utils.client.calls import Call
-from profbench_utils.client.ledger import Ledger
-from profbench_utils.client.protocol import Settings, digest
-from profbench_utils.client.replies import Fixes, dig, read_reply
-from profbench_utils.client.request_bodies import request
+from profbench_utils.client.attempts import Attempt
+from profbench_utils.client.records.ledger import Ledger
+from profbench_utils.client.replies.reading import dig, read_reply
+from profbench_utils.client.requests.bodies import request
+from profbench_utils.client.requests.calls import Call
+from profbench_utils.client.requests.profiles import Profile
+from profbench_utils.client.requests.settings import digest
 from profbench_utils.errors import InputError, log
 
-Asked = dict[str, tuple[Settings, Fixes]]  # by the call's key
+Asked = dict[str, tuple[Profile, Attempt]]  # by the call's key
 
 
 def request_line(call: Call) -> bytes:
-    path, body = request(call, call.next_fixes() | {"stream": None})
+    path, body = request(call, call.next_attempt().without("stream"))
     return json.dumps({"custom_id": call.key, "method": "POST", "url": f"/v1{path}", "body": body}).encode() + b"\n"
 
 
@@ -28,11 +30,11 @@ def export_requests(file: Path, calls: Sequence[Call]) -> None:
         out.writelines(map(request_line, calls))
 
 
-def import_results(file: Path, ledger: Ledger) -> None:
-    asked = {key: (call.settings, call.next_fixes()) for key, call in ledger.calls.items()}
+def import_results(file: Path, ledger: Ledger, calls: Sequence[Call]) -> None:
+    asked = {key: (call.profile, call.next_attempt()) for key, call in ledger.calls.items()}
     with file.open(encoding="utf-8-sig", errors="replace") as lines:
         read = keep_results(lines, asked, ledger, source="file")
-    if not read and not all(call.is_done() for call in ledger.calls.values()):
+    if not read and not all(call.is_done() for call in calls):
         raise InputError(f"{file} answers none of these calls. Import with the same model and settings as the export.")
 
 
@@ -43,17 +45,15 @@ def keep_results(lines: Iterable[str], asked: Asked, ledger: Ledger, source: str
         try:
             result = json.loads(line)
             key = result["custom_id"]
-            settings, fixes = asked[key]
+            profile, attempt = asked[key]
         except (ValueError, TypeError, KeyError):
             skipped += 1
             continue
         read += 1
         body = json.dumps(dig(result, "response", "body") or {"error": result.get("error")})
         reply = read_reply(body, dig(result, "response", "status_code") or 200)
-        reply.fixes = fixes
-        ledger.keep(settings, key, body, reply, origin=digest(source, line))
-        if key in ledger.calls and ledger.calls[key].is_done():
-            ledger.asked.add(ledger.calls[key])
+        reply.attempt = attempt
+        ledger.keep(profile, key, body, reply, origin=digest(source, line))
     if skipped:
         log.warning(f"{skipped} lines of the batch's results were skipped: unreadable, or for other calls or settings.")
     return read

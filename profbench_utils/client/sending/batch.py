@@ -8,15 +8,15 @@ from urllib.parse import parse_qsl
 
 import openai
 
-from profbench_utils.client.batch_files import keep_results, request_line
-from profbench_utils.client.calls import Call
-from profbench_utils.client.connection import Connection
+from profbench_utils.client.attempts import Attempt
 from profbench_utils.client.endpoints import KNOWLEDGE
-from profbench_utils.client.engine import Engine
-from profbench_utils.client.protocol import Settings
-from profbench_utils.client.replies import Fixes
-from profbench_utils.client.request_bodies import request
-from profbench_utils.client.trial import trial
+from profbench_utils.client.requests.bodies import request
+from profbench_utils.client.requests.calls import Call
+from profbench_utils.client.requests.profiles import Profile
+from profbench_utils.client.sending.batch_files import keep_results, request_line
+from profbench_utils.client.sending.connection import Connection
+from profbench_utils.client.sending.engine import Engine
+from profbench_utils.client.sending.trial import trial
 from profbench_utils.errors import log
 
 MAX_REQUESTS, MAX_BYTES = 50_000, 200_000_000
@@ -25,19 +25,19 @@ ROUNDS = 3  # enough to raise a judge's cap twice
 ENDINGS = ("completed", "failed", "expired", "cancelled")
 
 
-class Client(openai.AsyncOpenAI):
+class Sdk(openai.AsyncOpenAI):
     @property
     def default_headers(self) -> dict[str, Any]:
         """The connection's headers are sent instead: the SDK's come from OPENAI_* variables, whatever the address."""
         return {"Content-Type": "application/json"}
 
 
-def client_for(connection: Connection) -> Client:
+def client_for(connection: Connection) -> Sdk:
     http = openai.DefaultAsyncHttpxClient(
         headers=connection.headers, proxy=connection.proxy, verify=connection.tls, trust_env=False
     )
     http.follow_redirects = False
-    return Client(
+    return Sdk(
         api_key=connection.key or "none",  # given no key, the SDK would send OPENAI_API_KEY
         base_url=connection.url,
         default_query=dict(parse_qsl(connection.query)),
@@ -47,22 +47,24 @@ def client_for(connection: Connection) -> Client:
     )
 
 
-async def fetch_batches(engine: Engine, settings: Settings) -> None:
+async def fetch_batches(engine: Engine, profile: Profile) -> None:
     """Collect the batches that earlier runs left, and send what is still missing if the options ask for batches."""
     async with client_for(engine.connection) as client:
-        batches = Batches(engine, settings, client)
+        batches = Batches(engine, profile, client)
         await engine.finish(batches.collect_all())
         if not engine.options.batch:
             return
-        if settings.seen.fixes is None or settings.checks_left:
-            await trial(engine, settings)
-            await trial(engine, settings)  # one more call alone, now as the batch will ask it
-        await engine.finish(batches.run(engine.ledger.pending(settings)))
+        if not profile.working or profile.checks_left:
+            await trial(engine, profile)
+            await trial(engine, profile)  # one more call alone, now as the batch will ask it
+        await engine.finish(
+            batches.run([call for call in engine.ledger.pending(engine.calls) if call.profile is profile])
+        )
 
 
 class Batches:
-    def __init__(self, engine: Engine, settings: Settings, client: Client) -> None:
-        self.engine, self.settings, self.client = engine, settings, client
+    def __init__(self, engine: Engine, profile: Profile, client: Sdk) -> None:
+        self.engine, self.profile, self.client = engine, profile, client
         self.ledger, self.cache = engine.ledger, engine.ledger.cache
         self.turned_away: set[str] = set()  # the calls of batches that the account's queue had no room for
 
@@ -86,15 +88,15 @@ class Batches:
             calls = [call for call in calls if not rounds[call] or self.goes_again(call, rounds[call])]
 
     def goes_again(self, call: Call, rounds: int) -> bool:
-        """A call that needs more room does. So does one that failed, once."""
+        """A call that needs a larger cap does. So does one that failed, once."""
         if call.is_done() or rounds >= ROUNDS:
             return False
         return call.note is None or (rounds == 1 and self.engine.take_spare_request())
 
     def affordable(self, calls: list[Call]) -> list[Call]:
-        budget, reserved = self.engine.budget, 0.0
+        budget, reserved = self.ledger.budget, 0.0
         for index, call in enumerate(calls if budget.is_limited else []):
-            worst = self.engine.price.worst(call, call.next_fixes())
+            worst = self.ledger.price.worst(call, call.next_attempt())
             if reserved + worst > budget.left:
                 if index == 0:
                     self.engine.stop(f"{budget.exhaust(worst)} A batch reserves each call's cap; see --max-tokens.")
@@ -105,19 +107,19 @@ class Batches:
     async def submit(self, calls: list[Call]) -> None:
         content = b"".join(map(request_line, calls))
         file = await self.client.files.create(file=("profbench.jsonl", content), purpose="batch")
-        fixes = {call.key: call.next_fixes() for call in calls}
+        attempts = {call.key: call.next_attempt() for call in calls}
         # Noted first and never retried: if the answer is lost, the next run finds the batch by its file.
-        await self.note(file.id, None, fixes)
-        path: Any = "/v1" + request(calls[0], {})[0]
+        await self.note(file.id, None, attempts)
+        path: Any = "/v1" + request(calls[0], Attempt())[0]
         batch = await self.client.with_options(max_retries=0).batches.create(
             input_file_id=file.id, endpoint=path, completion_window="24h"
         )
-        await self.note(file.id, batch.id, fixes)
+        await self.note(file.id, batch.id, attempts)
         for call in calls:
             call.note = "The batch ended without a reply to this call."
 
-    async def note(self, file_id: str, batch_id: str | None, fixes: dict[str, Fixes]) -> None:
-        self.cache.note_batch(file_id, batch_id, self.settings.key, fixes)
+    async def note(self, file_id: str, batch_id: str | None, attempts: dict[str, Attempt]) -> None:
+        self.cache.note_batch(file_id, batch_id, self.profile.settings.key, attempts)
         await self.stored()
 
     async def stored(self) -> None:
@@ -127,11 +129,11 @@ class Batches:
 
     async def collect_all(self) -> None:
         """Wait for every batch that was submitted with these settings, in this run or an earlier one."""
-        for file_id, batch_id, fixes in self.cache.open_batches(self.settings.key):
+        for file_id, batch_id, attempts in self.cache.open_batches(self.profile.settings.key):
             results = []
             try:
                 if batch_id := batch_id or await self.find(file_id):
-                    results = await self.collect(batch_id, fixes)
+                    results = await self.collect(batch_id, attempts)
             except openai.NotFoundError:
                 if not self.ledger.retry_unscored:
                     lost = f"Batch {batch_id or file_id} cannot be found. Use the key that submitted it"
@@ -146,20 +148,20 @@ class Batches:
                 return batch.id
         return None
 
-    async def collect(self, batch_id: str, fixes: dict[str, Fixes]) -> list[str]:
+    async def collect(self, batch_id: str, attempts: dict[str, Attempt]) -> list[str]:
         """Keep a batch's replies. Returns the files that held them."""
         log.info(f"Waiting for batch {batch_id}. It goes on if you stop; the same command collects it later.")
         pause, scrub = FIRST_POLL, self.engine.connection.scrub
         while (batch := await self.client.batches.retrieve(batch_id)).status not in ENDINGS:
             await asyncio.sleep(pause := min(1.5 * pause, LONGEST_POLL))
-        asked = {key: (self.settings, own) for key, own in fixes.items()}
+        asked = {key: (self.profile, own) for key, own in attempts.items()}
         files = [file_id for file_id in (batch.output_file_id, batch.error_file_id) if file_id]
         for file_id in files:
             results = await self.client.files.content(file_id)
             keep_results(scrub(results.text, shortest=8).split("\n"), asked, self.ledger, source=batch_id)
         errors = (batch.errors and batch.errors.data) or []
         if any(error.code == KNOWLEDGE["errors"]["queue_full"] for error in errors):
-            self.turned_away.update(fixes)
+            self.turned_away.update(attempts)
         elif batch.status != "completed":  # set, not stopped, so that the other batches are still collected
             reasons = " ".join(error.message or "" for error in errors)
             self.engine.stopped = scrub(f"Batch {batch_id} ended as {batch.status}. {reasons[:400]}".strip())

@@ -12,7 +12,8 @@ from typing import Any, Self
 
 from filelock import FileLock
 
-from profbench_utils.client.replies import Fixes, Reply, read_reply
+from profbench_utils.client.attempts import Attempt, read_attempt, write_attempt
+from profbench_utils.client.replies.reading import Reply, read_reply
 from profbench_utils.errors import InputError, log
 
 FORMAT = 1
@@ -153,7 +154,8 @@ class Cache:
         self.has_warned = True
 
     def add(self, settings: str, call: str, body: str, reply: Reply, origin: str | None = None) -> None:
-        self._write(ADD_REPLY, settings, call, json.dumps(reply.fixes), body, reply.cost_usd, reply.billed_usd, origin)
+        attempt = write_attempt(reply.attempt)
+        self._write(ADD_REPLY, settings, call, attempt, body, reply.cost_usd, reply.billed_usd, origin)
 
     def has_origin(self, origin: str) -> bool:
         return any(self._rows("SELECT 1 FROM replies WHERE origin = ?", origin))
@@ -173,22 +175,19 @@ class Cache:
 
     def replies(self, settings: str) -> Iterator[tuple[str, Reply]]:
         query = "SELECT call, fixes, body, cost_usd, billed_usd FROM replies WHERE settings = ? ORDER BY rowid"
-        for call, fixes, body, cost, billed in self._rows(query, settings):
+        for call, attempt, body, cost, billed in self._rows(query, settings):
             reply = read_reply(body)
-            reply.fixes, reply.cost_usd, reply.billed_usd = json.loads(fixes), cost, billed
+            reply.attempt, reply.cost_usd, reply.billed_usd = read_attempt(attempt), cost, billed
             yield call, reply
 
-    def texts(self, settings: set[str]) -> set[tuple[str, str]]:
-        return {(call, reply.text) for key in settings for call, reply in self.replies(key) if not reply.failure}
+    def note_batch(self, file_id: str, batch_id: str | None, settings: str, calls: dict[str, Attempt]) -> None:
+        stored = json.dumps({key: attempt.stored() for key, attempt in calls.items()})
+        self._write("INSERT OR REPLACE INTO batches VALUES (?, ?, ?, ?)", file_id, batch_id, settings, stored)
 
-    def note_batch(self, file_id: str, batch_id: str | None, settings: str, calls: dict[str, Fixes]) -> None:
-        self._write(
-            "INSERT OR REPLACE INTO batches VALUES (?, ?, ?, ?)", file_id, batch_id, settings, json.dumps(calls)
-        )
-
-    def open_batches(self, settings: str) -> list[tuple[str, str | None, dict[str, Fixes]]]:
-        rows = self._rows("SELECT file_id, batch_id, calls FROM batches WHERE settings = ?", settings)
-        return [(file_id, batch_id, json.loads(calls)) for file_id, batch_id, calls in rows]
+    def open_batches(self, settings: str) -> Iterator[tuple[str, str | None, dict[str, Attempt]]]:
+        query = "SELECT file_id, batch_id, calls FROM batches WHERE settings = ?"
+        for file_id, batch_id, calls in list(self._rows(query, settings)):
+            yield file_id, batch_id, {key: read_attempt(json.dumps(own)) for key, own in json.loads(calls).items()}
 
     def forget_batch(self, file_id: str) -> None:
         self._write("DELETE FROM batches WHERE file_id = ?", file_id)

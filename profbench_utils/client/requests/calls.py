@@ -8,10 +8,12 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any
 
-from profbench_utils.client.documents import Document
-from profbench_utils.client.failures import Failure
-from profbench_utils.client.protocol import DIGEST_LENGTH, Settings
-from profbench_utils.client.replies import Fixes, Reply
+from profbench_utils.client.attempts import Attempt
+from profbench_utils.client.replies.failures import Failure
+from profbench_utils.client.replies.reading import Reply
+from profbench_utils.client.requests.documents import Document
+from profbench_utils.client.requests.profiles import Profile
+from profbench_utils.client.requests.settings import DIGEST_LENGTH, Settings
 
 CHARACTERS_PER_TOKEN = 3.2  # ProfBench's judge prompts, by Table 2
 TEMPLATE_TOKENS = 200  # that a server may add around the messages
@@ -22,7 +24,7 @@ SMALLEST_CUT = 256  # tokens. No context leaves less of a prompt, so a lower cou
 
 @dataclass(slots=True, eq=False)
 class Call:
-    settings: Settings
+    profile: Profile
     prefix: str  # the start of the prompt, which a judge's calls on one report share
     rest: str = ""
     sample: int = 0
@@ -41,20 +43,24 @@ class Call:
         hashed.update(ending.removeprefix('["').encode())
         self.key = hashed.hexdigest()[:DIGEST_LENGTH]
 
-    def native(self, fixes: Fixes) -> list[Document]:
-        """The documents that go as files."""
-        return [document for document in self.documents if document.is_pdf and self.settings.values(fixes)["pdf"]]
+    @property
+    def settings(self) -> Settings:
+        return self.profile.settings
 
-    def text(self, fixes: Fixes) -> str:
+    def native(self, attempt: Attempt) -> list[Document]:
+        """The documents that go as files."""
+        return [document for document in self.documents if document.is_pdf and self.settings.values(attempt)["pdf"]]
+
+    def text(self, attempt: Attempt) -> str:
         if not self.documents:
             return self.prefix + self.rest
-        native = self.native(fixes)
+        native = self.native(attempt)
         return "".join(d.as_text() for d in self.documents if d not in native) + self.prefix + self.rest
 
-    def tokens_in(self, fixes: Fixes) -> tuple[int, int]:
+    def tokens_in(self, attempt: Attempt) -> tuple[int, int]:
         """The prompt's likely size in tokens, and its most: no token is shorter than a byte."""
-        pages = [page for document in self.native(fixes) for page in document.pages]
-        size = len("".join([self.text(fixes), *pages, *(str(turn["content"]) for turn in self.history)]).encode())
+        pages = [page for document in self.native(attempt) for page in document.pages]
+        size = len("".join([self.text(attempt), *pages, *(str(turn["content"]) for turn in self.history)]).encode())
         unseen = len(pages) * PDF_PAGE_TOKENS + (SEARCH_TOKENS if self.settings.search else 0)
         return int(size / CHARACTERS_PER_TOKEN) + unseen, size + TEMPLATE_TOKENS + 3 * unseen
 
@@ -70,11 +76,11 @@ class Call:
 
     def _infer_ending(self, reply: Reply) -> None:
         """Unlike a stream, a body that parses has not broken off. Only its cap can have cut it."""
-        may_fill_lowered_cap = reply.tokens_out is None and "budget" in reply.fixes
-        if may_fill_lowered_cap or (reply.tokens_out or bool(reply.content)) >= self.settings.cap(reply.fixes):
+        may_fill_lowered_cap = reply.tokens_out is None and reply.attempt.affordable_cap
+        if may_fill_lowered_cap or (reply.tokens_out or bool(reply.content)) >= self.settings.cap(reply.attempt):
             reply.ending = "cut"
         elif reply.text.strip():
-            reply.ending = "whole"
+            reply.ending = "complete"
         reply.ending_is_inferred = True
 
     def _fault(self, reply: Reply) -> Failure | None:
@@ -84,7 +90,7 @@ class Call:
                 "(OLLAMA_CONTEXT_LENGTH in Ollama, --ctx-size in llama.cpp) and run again.",
                 is_lasting=True,
             )
-        if reply.cut and "budget" in reply.fixes:
+        if reply.cut and reply.attempt.affordable_cap:
             return Failure("The cost limit left too little room for the reply.", is_lasting=True)
         if self.settings.role == "generator" and not reply.ending:
             return Failure("The reply may be unfinished: the endpoint gave no finish reason.", is_wasteful=True)
@@ -96,11 +102,11 @@ class Call:
         read = reply.tokens_in or 0
         if read < SMALLEST_CUT:
             return False
-        if context := reply.fixes.get("context"):  # Ollama keeps as much as fits, or a few tokens over half of that
-            is_halved = 0 <= read - context // 2 <= 3 and self.tokens_in(reply.fixes)[0] > 0.8 * context
+        if context := reply.attempt.context:  # Ollama keeps as much as fits, or a few tokens over half of that
+            is_halved = 0 <= read - context // 2 <= 3 and self.tokens_in(reply.attempt)[0] > 0.8 * context
             if read >= context - 1 or is_halved:
                 return True
-        prompt = self.text(reply.fixes)
+        prompt = self.text(reply.attempt)
         if read > len(prompt) / 5:
             return False
         # A tokenizer needs about a token or more for each of these pieces, and few contexts are under 2,048 tokens.
@@ -111,27 +117,27 @@ class Call:
         """The first sound reply that settles the question, or else the last."""
         if len(self.sound) > 1:
             for reply in self.sound:
-                has_result = self.settings.role == "generator" or self.settings.verdict(reply) is not None
-                if has_result and not self.settings.more_room(reply):
+                has_result = self.settings.role == "generator" or self.profile.verdict(reply) is not None
+                if has_result and not self.profile.next_attempt(reply):
                     return reply
         return self.sound[-1] if self.sound else None
 
     def verdict(self) -> bool | None:
         answer = self.answer()
-        return self.settings.verdict(answer) if answer else None
+        return self.profile.verdict(answer) if answer else None
 
     def is_done(self) -> bool:
         answer = self.answer()
-        return answer is not None and not self.settings.more_room(answer)
+        return answer is not None and not self.profile.next_attempt(answer)
 
     def why_unanswered(self) -> str:
         return self.note or "Not asked yet."
 
-    def next_fixes(self) -> Fixes:
+    def next_attempt(self) -> Attempt:
         """Follows from stored replies alone, so a restart sends what an unbroken run would have."""
         answer = self.answer()
-        larger = self.settings.more_room(answer) if answer else None
-        return larger or self.settings.first_fixes()
+        larger = self.profile.next_attempt(answer) if answer else None
+        return larger or self.profile.first_attempt()
 
 
 @lru_cache(maxsize=64)

@@ -2,33 +2,35 @@
 
 from typing import Any
 
-from profbench_utils.client.calls import Call
-from profbench_utils.client.protocol import EFFORTS, Settings, digest
-from profbench_utils.client.replies import Fixes
+from profbench_utils.client.attempts import Attempt
+from profbench_utils.client.requests.calls import Call
+from profbench_utils.client.requests.settings import EFFORTS, Settings, digest
 
 MOST_SEARCHES = 30
 Body = dict[str, Any]
 
 
-def request(call: Call, fixes: Fixes) -> tuple[str, Body]:
-    """The path to post to, and the body."""
-    settings, values = call.settings, call.settings.values(fixes)
-    content, body = _content(call, fixes, values)
+def request(call: Call, attempt: Attempt, effort_as: str | None = None) -> tuple[str, Body]:
+    """The path to post to, and the body. `effort_as` is for a server that turned out to be of a known kind."""
+    settings, values = call.settings, call.settings.values(attempt)
+    content, body = _content(call, attempt, values)
     messages = [*call.history, {"role": "user", "content": content}]
     body |= {"model": settings.model} | {name: values[name] for name in ("temperature", "top_p", "stream")}
     if settings.search and settings.endpoint.search == "responses":
         path, body = "/responses", body | _responses_fields(messages, values)
     else:
-        path, body = "/chat/completions", body | _chat_fields(settings, messages, values, settings.cap(fixes))
+        path, body = "/chat/completions", body | _chat_fields(settings, messages, values)
+        if values["effort"]:
+            body |= _effort_fields(values["effort"], effort_as or settings.endpoint.effort_as, settings.cap(attempt))
     return path, _merged({name: value for name, value in body.items() if value is not None}, settings.extra_body or {})
 
 
-def _content(call: Call, fixes: Fixes, values: dict[str, Any]) -> tuple[Any, Body]:
+def _content(call: Call, attempt: Attempt, values: dict[str, Any]) -> tuple[Any, Body]:
     """The last message's content, and the fields that go with its files and its cached part."""
     settings, endpoint = call.settings, call.settings.endpoint
-    content: Any = call.text(fixes)
+    content: Any = call.text(attempt)
     fields: Body = {"plugins": endpoint.plugins or None}
-    if files := [document.as_part(values["pdf"]) for document in call.native(fixes)]:
+    if files := [document.as_part(values["pdf"]) for document in call.native(attempt)]:
         content = [*files, {"type": "text", "text": content}]
         fields["plugins"] = endpoint.plugins + endpoint.pdf_plugins or None
     if values["hints"] and call.prefix and call.rest:
@@ -52,10 +54,8 @@ def _responses_fields(messages: list[Body], values: dict[str, Any]) -> Body:
     }
 
 
-def _chat_fields(settings: Settings, messages: list[Body], values: dict[str, Any], cap: int) -> Body:
+def _chat_fields(settings: Settings, messages: list[Body], values: dict[str, Any]) -> Body:
     fields = {"messages": messages, values["cap_field"]: values["cap"], "verbosity": values["verbosity"]}
-    if values["effort"]:
-        fields |= _effort_fields(values["effort"], settings.endpoint.effort_as, cap)
     if values["stream"] and values["stream_usage"]:
         fields["stream_options"] = {"include_usage": True}
     if settings.search:  # Exa is the engine that the paper's runs got from OpenRouter

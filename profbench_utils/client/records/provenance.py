@@ -1,13 +1,20 @@
 """What is recorded beside a run's results: usage, who answered, and departures from the paper."""
 
 import re
+import statistics
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
-from profbench_utils.client.calls import Call
-from profbench_utils.client.costs import Price, total
 from profbench_utils.client.endpoints import Endpoint
-from profbench_utils.client.replies import Reply
+from profbench_utils.client.records.cache import Cache
+from profbench_utils.client.records.costs import Price, total
+from profbench_utils.client.replies.reading import Reply
+from profbench_utils.client.requests.calls import Call
+from profbench_utils.client.requests.departures import departures
+from profbench_utils.client.requests.settings import Settings
+from profbench_utils.client.summary import Summary
+from profbench_utils.errors import log
 from profbench_utils.study.schema import USAGE, Record
 
 
@@ -38,9 +45,9 @@ def provenance(calls: Sequence[Call], endpoint: Endpoint, price: Price, earlier:
 
 def _departures(calls: Sequence[Call], hosts: list[str], models: list[str]) -> list[str]:
     """How the answers in use departed from the paper's protocol, or from what was asked for."""
-    answers = [(call.settings, answer) for call in calls if (answer := call.answer())]
-    ways = {(settings, str(answer.fixes)): answer.fixes for settings, answer in answers}
-    found = {text for (settings, _), fixes in ways.items() for text in settings.departures(fixes)}
+    answers = [(call.profile, answer) for call in calls if (answer := call.answer())]
+    attempts = {(profile, answer.attempt) for profile, answer in answers}
+    found = {text for profile, attempt in attempts for text in departures(profile, attempt)}
     if any(answer.ending_is_inferred for _, answer in answers):
         found.add("The endpoint gave no finish reason, so a reply counts as whole unless it used its output cap.")
     if len(hosts) > 1:
@@ -55,3 +62,22 @@ def _departures(calls: Sequence[Call], hosts: list[str], models: list[str]) -> l
 def _undated(model: str) -> str:
     """A provider answers for an alias with the dated snapshot behind it."""
     return re.sub(r"^.*/|-(\d{4}-\d\d-\d\d|\d{8})$|:latest$", "", model.lower())
+
+
+def thinking_by_effort(cache: Cache, settings: Settings, summary: Summary) -> list[Record]:
+    """Mean reasoning tokens by effort and host, with a warning where effort seems to be ignored."""
+    counts: dict[tuple[str, str], list[int]] = {}
+    for effort in {str(settings.effort), "low", "high"}:
+        for _, reply in cache.replies(replace(settings, effort=effort).key):
+            if reply.tokens_out and not reply.failure:
+                tokens = reply.tokens_reasoning or reply.tokens_out  # many servers count thinking only as output
+                counts.setdefault((effort, reply.provider or ""), []).append(tokens)
+    means = {key: round(statistics.fmean(tokens), 1) for key, tokens in sorted(counts.items())}
+    for (effort, host), high in means.items():
+        if effort == "high" and (low := means.get(("low", host))):
+            where = f" at {host}" if host else ""
+            text = f"Reasoning tokens a call{where}: {low:,.0f} at low effort, {high:,.0f} at high."
+            summary.notes.append(text)
+            if high < 1.25 * low:
+                log.warning(f"{text} High is hardly more, so the endpoint may be ignoring the effort setting.")
+    return [{"effort": effort, "provider": host or None, "tokens": mean} for (effort, host), mean in means.items()]

@@ -6,8 +6,8 @@ from collections import deque
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from profbench_utils.client.calls import Call
-from profbench_utils.client.engine import Engine
+from profbench_utils.client.requests.calls import Call
+from profbench_utils.client.sending.engine import Engine
 
 OPEN_PREFIXES = 32  # more at once could push each other out of a server's cache
 
@@ -16,15 +16,15 @@ def by_prefix(calls: Iterable[Call]) -> list[deque[Call]]:
     """The calls in groups that can share a cached prompt."""
     groups: dict[Any, deque[Call]] = {}
     for call in calls:
-        key = (call.settings, call.prefix) if call.prefix and call.rest else call
+        key = (call.profile, call.prefix) if call.prefix and call.rest else call
         groups.setdefault(key, deque()).append(call)
     return list(groups.values())
 
 
 async def dispatch(engine: Engine, calls: Sequence[Call]) -> None:
     groups = deque(by_prefix(calls))
-    if engine.slots and not engine.options.concurrency:
-        await asyncio.gather(*(_keep_slot_busy(engine, groups) for _ in range(engine.slots)))
+    if engine.sender.slots and not engine.options.concurrency:
+        await asyncio.gather(*(_keep_slot_busy(engine, groups) for _ in range(engine.sender.slots)))
     else:
         await _share_cache(engine, groups)
 
@@ -38,16 +38,16 @@ async def _keep_slot_busy(engine: Engine, groups: deque[deque[Call]]) -> None:
 
 async def _share_cache(engine: Engine, groups: deque[deque[Call]]) -> None:
     """Send one call for a report, and the others together once the server has cached its text."""
-    answered = {(call.settings, call.prefix) for call in engine.ledger.asked if call.sound}
-    warm = deque(group for group in groups if (group[0].settings, group[0].prefix) in answered)
-    cold = deque(group for group in groups if (group[0].settings, group[0].prefix) not in answered)
+    answered = {(call.profile, call.prefix) for call in engine.ledger.asked if call.sound}
+    warm = deque(group for group in groups if (group[0].profile, group[0].prefix) in answered)
+    cold = deque(group for group in groups if (group[0].profile, group[0].prefix) not in answered)
     warming: dict[asyncio.Task[Any], deque[Call]] = {}
     finished: asyncio.Queue[asyncio.Task[Any]] = asyncio.Queue()
-    running, queued = 0, sum(map(len, warm))
+    running, queued, throttle = 0, sum(map(len, warm)), engine.sender.throttle
     while running or ((cold or warm) and not engine.stopped):
-        while running < engine.throttle.limit and not engine.stopped:
+        while running < throttle.limit and not engine.stopped:
             # With many calls in flight, warm enough for the next, wider round. Any earlier, the server may forget.
-            runs_low = not warm or queued < min(3 * (engine.throttle.limit - 8), engine.throttle.ceiling - 8)
+            runs_low = not warm or queued < min(3 * (throttle.limit - 8), throttle.ceiling - 8)
             if cold and runs_low and len(warm) + len(warming) < OPEN_PREFIXES:
                 group = cold.popleft()
                 task = engine.start(engine.ask(group.popleft()))
@@ -63,7 +63,7 @@ async def _share_cache(engine: Engine, groups: deque[deque[Call]]) -> None:
                 break
             task.add_done_callback(finished.put_nowait)
             running += 1
-            if running < engine.throttle.limit:  # a burst would be out before the first refusal in it could be heard
+            if running < throttle.limit:  # a burst would be out before the first refusal in it could be heard
                 await asyncio.sleep(0)
         task = await finished.get()
         running -= 1

@@ -13,9 +13,9 @@ from urllib.request import getproxies, proxy_bypass
 import aiohttp
 
 from profbench_utils.client.endpoints import KNOWLEDGE, Endpoint
-from profbench_utils.client.failures import Failure
-from profbench_utils.client.replies import Reply, read_reply
-from profbench_utils.client.streams import join_stream
+from profbench_utils.client.replies.failures import Failure
+from profbench_utils.client.replies.reading import Reply, read_reply
+from profbench_utils.client.replies.streams import join_stream
 from profbench_utils.errors import InputError
 
 NOT_SENT = (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError, aiohttp.ClientHttpProxyError)

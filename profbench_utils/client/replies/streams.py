@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
-from profbench_utils.client.replies import STREAMED, dig
+from profbench_utils.client.replies.reading import STREAMED, dig
 
 TEXT_FIELDS = ("content", "reasoning_content", "reasoning", "refusal")
 LAST_EVENTS = ("response.completed", "response.incomplete", "response.failed")  # of the Responses API
@@ -13,26 +13,26 @@ LAST_EVENTS = ("response.completed", "response.incomplete", "response.failed")  
 
 def join_stream(stream: bytes) -> str | None:
     """None if the stream broke off before the reply's end."""
-    whole: dict[str, Any] = {}
+    body: dict[str, Any] = {}
     pieces: dict[str, list[str]] = {name: [] for name in TEXT_FIELDS}
     finish = None
     for event in _events(stream):
         if event.get("type") in LAST_EVENTS:
             return json.dumps(event.get("response"))
         choice = dig(event, "choices", 0)
-        whole |= {name: value for name, value in event.items() if value}
+        body |= {name: value for name, value in event.items() if value}
         if error := dig(choice, "error") or (event.get("type") == "error" and event):
-            whole.setdefault("error", error)
+            body.setdefault("error", error)
         finish = dig(choice, "finish_reason") or finish
         for name in TEXT_FIELDS:
             if piece := dig(choice, "delta", name):
                 pieces[name].append(_text(piece))
-    if not (finish or "error" in whole or stream.rstrip().endswith(b"[DONE]")):
+    if not (finish or "error" in body or stream.rstrip().endswith(b"[DONE]")):
         return None
-    if "error" in whole and not any(pieces.values()):
-        return json.dumps(whole | {"choices": []})
+    if "error" in body and not any(pieces.values()):
+        return json.dumps(body | {"choices": []})
     message = {name: "".join(texts) for name, texts in pieces.items() if texts}
-    return json.dumps(whole | {"object": STREAMED, "choices": [{"message": message, "finish_reason": finish}]})
+    return json.dumps(body | {"object": STREAMED, "choices": [{"message": message, "finish_reason": finish}]})
 
 
 def _events(stream: bytes) -> Iterator[dict[str, Any]]:

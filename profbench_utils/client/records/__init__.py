@@ -1,0 +1,1 @@
+"""What is stored and what it costs. Only the ledger records anything."""

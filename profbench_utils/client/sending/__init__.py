@@ -1,0 +1,1 @@
+"""Getting replies, live or in batches. Only batch.py imports the openai SDK."""

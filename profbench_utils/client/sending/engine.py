@@ -1,0 +1,167 @@
+"""See each call through, within the budget and with retries, or stop the run."""
+
+import asyncio
+import random
+from dataclasses import replace
+from time import monotonic
+from typing import Any
+
+from profbench_utils.client.attempts import Attempt
+from profbench_utils.client.options import Options
+from profbench_utils.client.records.cache import PATIENCE
+from profbench_utils.client.records.ledger import ATTEMPTS, FAILING_REPORTS, Ledger, spare_requests
+from profbench_utils.client.replies.failures import Failure
+from profbench_utils.client.replies.reading import Reply
+from profbench_utils.client.requests.calls import Call
+from profbench_utils.client.requests.remedies import LEAST_USEFUL_CAP, is_in_name, refused_field, remedy
+from profbench_utils.client.requests.settings import SHORT_CAP
+from profbench_utils.client.sending.sender import Sender
+from profbench_utils.errors import log
+
+WASTEFUL_ATTEMPTS = 3
+FIRST_BACKOFF = 0.25  # seconds, doubled each time
+LONGEST_WAIT = 300
+LONGEST_REFUSAL = 130  # seconds in which nothing gets through: longer than any limit by the minute lasts
+
+
+class Engine:
+    def __init__(self, ledger: Ledger, options: Options, calls: list[Call]) -> None:
+        self.ledger, self.options, self.calls = ledger, options, calls
+        self.sender = Sender(calls[0].settings.endpoint, options)
+        self.connection = self.sender.connection
+        self.stopped: str | None = None
+        self.is_shut_out = False  # no other model at this endpoint would fare better
+        self.tasks: set[asyncio.Task[Any]] = set()
+        self.gate, self.landed = asyncio.Lock(), asyncio.Event()
+        self.failing: set[str] = set()  # the reports whose calls have failed for good since the last reply
+        self.spare_requests = spare_requests(len(ledger.pending(calls)))
+        self.has_warned = False
+
+    def stop(self, reason: str, abandon: bool = False) -> None:
+        """Send nothing more. Calls in flight are paid for, so they may finish unless abandoned."""
+        self.stopped = self.stopped or reason
+        for task in self.tasks:
+            if abandon or task not in self.sender.in_flight:
+                task.cancel()
+
+    def start(self, work: Any) -> asyncio.Task[Any]:
+        """Run a coroutine as a task that `stop` can reach."""
+        task = asyncio.create_task(work)
+        self.tasks.add(task)
+        task.add_done_callback(self.tasks.discard)
+        if self.stopped:
+            task.cancel()
+        return task
+
+    async def finish(self, work: Any) -> None:
+        task = self.start(work)
+        await asyncio.wait([task])
+        self.reap(task)
+
+    def reap(self, task: asyncio.Task[Any]) -> None:
+        """An error ends the run like any other stop, so that what is paid for still gets saved."""
+        if not task.cancelled() and (error := task.exception()):
+            self.stop(self.connection.scrub(f"{type(error).__name__}: {error}"))
+
+    async def ask(self, call: Call) -> None:
+        """Get an answer, or leave the reason why not in the call's note."""
+        attempt = call.next_attempt()
+        failures: list[Failure] = []
+        while not self.stopped and (reply := await self.send(call, attempt)):
+            failure = reply.failure
+            if not failure:
+                self.failing.clear()
+                if call.is_done() or call in self.ledger.refusals:
+                    return
+                attempt = call.next_attempt()
+            elif failure.is_about_account or (failure.wait or 0) > LONGEST_WAIT:
+                self.is_shut_out = failure.is_about_account
+                self.stop(self.connection.explain(failure))
+            elif failure.status and (
+                changed := remedy(call.profile, failure, reply.attempt, bool(call.native(attempt)))
+            ):
+                attempt = changed
+            elif self.may_repeat(failures := [*failures, failure]):
+                await self.back_off(failure, len(failures))
+            else:
+                return self.give_up(call, failure, attempt)
+
+    def may_repeat(self, failures: list[Failure]) -> bool:
+        last = failures[-1]
+        if last.is_fatal or not last.is_transient:
+            return False
+        if last.is_rate_limit:  # it costs nothing, and the call's turn will come
+            return len(failures) < ATTEMPTS or monotonic() - self.sender.last_reply_at < LONGEST_REFUSAL
+        errors = [failure for failure in failures if not failure.is_rate_limit]
+        if len(errors) >= ATTEMPTS or sum(error.is_wasteful for error in errors) >= WASTEFUL_ATTEMPTS:
+            return False
+        return not last.may_be_billed or self.take_spare_request()
+
+    def take_spare_request(self) -> bool:
+        self.spare_requests -= 1
+        return self.spare_requests >= 0
+
+    def give_up(self, call: Call, failure: Failure, attempt: Attempt) -> None:
+        """Leave the call unanswered, and stop the run if the fault is not this prompt's own."""
+        field = refused_field(call.settings, failure, attempt, has_pdf=False) if failure.status in (400, 422) else None
+        if is_in_name(call.settings, failure, field):
+            self.stop(f"The endpoint refuses this --{field}, and the results would be named after it. {failure}")
+        elif not failure.was_sent and not self.ledger.new:
+            self.is_shut_out = True
+            self.stop(self.connection.explain(failure))
+        elif failure.is_fatal:
+            self.stop(self.connection.explain(failure))
+        elif failure.is_transient or failure.status == 403:
+            self.failing.add(call.prefix)
+            if len(self.failing) >= FAILING_REPORTS:
+                self.stop(f"The endpoint keeps failing. {self.connection.explain(failure)}")
+
+    async def back_off(self, failure: Failure, failures: int) -> None:
+        if not self.has_warned:
+            self.has_warned = True
+            log.warning(f"Retrying, here and wherever else needed. {failure}")
+        backoff = FIRST_BACKOFF * 2 ** min(failures - 1, ATTEMPTS - 2) * random.uniform(0.75, 1.25)
+        await asyncio.sleep(0 if self.stopped else max(failure.wait or 0, backoff))
+
+    async def send(self, call: Call, attempt: Attempt) -> Reply | None:
+        """One HTTP request, or None if the run has stopped."""
+        async with self.gate:
+            await self.until_saved()
+            attempt, worst = await self.afford(call, attempt) if self.ledger.budget.is_limited else (attempt, 0.0)
+            ticket = 0 if self.stopped else await self.sender.turn(call, attempt)
+        if self.stopped:
+            return None
+        with self.ledger.in_flight(call, attempt, worst):
+            body, reply = await self.sender.send(call, attempt, ticket)
+        self.ledger.record(call, body, reply)
+        self.landed.set()
+        return reply
+
+    async def until_saved(self) -> None:
+        """Nothing more is bought while a reply waits to be stored."""
+        cache = self.ledger.cache
+        if not cache.trouble:
+            cache.flush()
+        while cache.is_locked:
+            cache.say_locked()
+            await asyncio.sleep(PATIENCE)
+            cache.flush()
+        if cache.trouble:
+            self.stop(f"{cache.path} cannot be written: {cache.trouble}.")
+
+    async def afford(self, call: Call, attempt: Attempt) -> tuple[Attempt, float]:
+        """Wait until the call's worst case fits the budget. A call that is alone may get a lower cap to fit."""
+        budget, settings, worst = self.ledger.budget, call.settings, self.ledger.price.worst(call, attempt)
+        while worst > budget.left and self.sender.in_flight:
+            self.landed.clear()
+            await self.landed.wait()
+        cap = settings.cap(attempt)
+        least = max(SHORT_CAP if attempt.is_check else LEAST_USEFUL_CAP, 2 * self.sender.longest_reply)
+        while worst > budget.left:
+            cap //= 2
+            if cap < least or settings.cap_sets_effort:
+                self.stop(budget.exhaust(worst))
+                break
+            attempt = replace(attempt, affordable_cap=cap)
+            worst = self.ledger.price.worst(call, attempt)
+        return attempt, worst
