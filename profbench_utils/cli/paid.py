@@ -24,7 +24,8 @@ Name = Annotated[str | None, Option(help="The name to keep results under [the mo
 Generators = Annotated[list[str] | None, Option("--generator", help="Grade only this generator. Can be repeated.")]
 Labelled = Annotated[bool, Option("--labelled", help="Grade only the pairs that have a label, to choose a judge.")]
 Template = Annotated[
-    str | None, Option(help="yes-no, true-false, 1-0, or a file with {response}, {criterion} and perhaps {prompt}.")
+    str | None,
+    Option(help="yes-no, true-false, 1-0, conversation, or a file with {response}, {criterion} and perhaps {prompt}."),
 ]
 MaxTokens = Annotated[int | None, Option(help="The output cap [the paper's].")]
 Temperature = Annotated[float | None, Option(help="The sampling temperature [the paper's].")]

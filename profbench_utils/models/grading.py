@@ -13,14 +13,16 @@ import pandas as pd
 from profbench_utils.client import Call, Client, Options, Summary
 from profbench_utils.errors import InputError, RunStopped, some
 from profbench_utils.models.judging import describe_judge
-from profbench_utils.models.verdicts import EMPTY_REPORT, OTHER_PROMPT, TEMPLATES, is_local, judge_calls, verdict_row
+from profbench_utils.models.templates import TEMPLATES
+from profbench_utils.models.verdicts import EMPTY_REPORT, OTHER_PROMPT, is_local, judge_calls, verdict_row
 from profbench_utils.readers.loading import folder_of
 from profbench_utils.study import scoring
-from profbench_utils.study.reply_text import strip_thinking
+from profbench_utils.study.reply_text import has_thinking, strip_thinking
 from profbench_utils.study.schema import DEFAULTS, TYPE_SEPARATOR, USAGE, WEIGHTS, Record, Study
 
 Rubric: TypeAlias = Iterable[str | Mapping[str, Any]] | pd.DataFrame
 KEYS = {"criterion", "criterion_id", "task_id", "weight", "domain", "criterion_type"}
+THINKING_REMOVED = "Text marked as thinking was removed before judging. keep_thinking=True leaves it in."
 
 
 @dataclass(repr=False)
@@ -55,8 +57,8 @@ class GradingStopped(RunStopped):
 def grade(response: str | Iterable[str], rubric: Rubric, model: str, **options: Any) -> Grade:
     """Judge a response, or each of several, against each criterion: a string, or a dict with `criterion` and `weight`.
 
-    `options` are `prompt`, for a template that shows it; `cache`, a folder to keep replies in; `judge`'s `effort`,
-    `template`, `max_tokens` and `temperature`; and those of Options.
+    `options` are `prompt`, for a template that shows it; `cache`, a folder to keep replies in; `keep_thinking`, to
+    judge the text as it is; `judge`'s `effort`, `template`, `max_tokens` and `temperature`; and those of Options.
     """
     job = _Job(response, rubric, model, **options)
     with job.client as client:
@@ -81,6 +83,7 @@ class _Job:
         *,
         prompt: str | None = None,
         cache: Path | str | Study | None = None,
+        keep_thinking: bool = False,
         effort: str | None = None,
         template: Path | str | None = None,
         max_tokens: int | None = None,
@@ -99,9 +102,10 @@ class _Job:
         response = _text_of_message(response)
         self.is_single, self.responses = isinstance(response, str), _read_responses(response)
         criteria = _read_rubric(rubric)
+        self.lost_thinking = np.array([not keep_thinking and has_thinking(text) for text in self.responses])
         self.pairs = pd.DataFrame(
             {"position": position, "response": text, "prompt": prompt, "sample": 0} | criterion
-            for position, text in enumerate(map(strip_thinking, self.responses))
+            for position, text in enumerate(self.responses if keep_thinking else map(strip_thinking, self.responses))
             for criterion in criteria
         )
         self.has_text = self.pairs["response"].str.strip() != ""
@@ -115,6 +119,9 @@ class _Job:
         rows = [next(answers) if has_text else empty for has_text in self.has_text]
         types = {"verdict": "boolean", "reply": "str", "note": "str"} | dict.fromkeys(USAGE, "float64")
         judged = pd.DataFrame({name: pd.array([row.get(name) for row in rows], kind) for name, kind in types.items()})
+        if self.lost_thinking.any():
+            self.summary.notes.append(f"In {self.lost_thinking.sum():,} of the responses: {THINKING_REMOVED}")
+            judged.loc[self.lost_thinking[self.pairs["position"]] & judged["note"].isna(), "note"] = THINKING_REMOVED
         shown = [name for name in ("criterion_id", "criterion", "weight") if name in self.pairs]
         verdicts = pd.concat([self.pairs[shown], judged], axis=1)
         verdicts.insert(0, "response", self.responses.index.to_flat_index()[self.pairs["position"]])

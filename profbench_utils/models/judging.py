@@ -10,10 +10,10 @@ import pandas as pd
 
 from profbench_utils.client import EFFORTS, MISLEADS, REMOTE, Options, Summary
 from profbench_utils.errors import InputError, log, some
+from profbench_utils.models.templates import default_template, read_template
 from profbench_utils.models.verdicts import (
     IDENTITY,
     NO_VERDICT,
-    TEMPLATES,
     Graded,
     Save,
     grade_pairs,
@@ -55,11 +55,12 @@ def judge(
         raise InputError("A plan calls its judges with the settings and prices that they already have.")
     if plan:
         how.warn_unused("by a plan, whose judges keep their own", "provider", "extra_body")
-    pairs = gradable_pairs(read_study(path, verdicts=False), generators, labelled)
+    study = read_study(path, verdicts=False)
+    pairs = gradable_pairs(study, generators, labelled)
     if plan:
         name, settings = name or Path(plan).stem, {"plan": Plan.read(plan).model_dump()}
     else:
-        name, settings = describe_judge(str(model), how, effort, name, template, max_tokens, temperature)
+        name, settings = describe_judge(str(model), how, effort, name, template, max_tokens, temperature, study)
     return run_judge(path, pairs, name, settings, how, labelled).unless_stopped()
 
 
@@ -71,6 +72,7 @@ def describe_judge(
     template: Path | str | None = None,
     max_tokens: int | None = None,
     temperature: float | None = None,
+    study: Study | None = None,
 ) -> tuple[str, Record]:
     """A judge's name, and the settings that the name stands for."""
     if is_local(model):
@@ -80,15 +82,11 @@ def describe_judge(
         return name or model, {"model": model}
     if effort and effort not in ("adaptive", *EFFORTS):
         raise InputError(f"--effort is adaptive or one of {', '.join(EFFORTS)}.")
-    template = str(template or "yes-no")
-    if template not in TEMPLATES and not Path(template).is_file():
-        raise InputError(f"--template is {', '.join(TEMPLATES)} or a file; there is no file {template}.")
-    text = TEMPLATES.get(template) or Path(template).read_text(encoding="utf-8-sig").removesuffix("\n")
-    if "{response}" not in text or "{criterion}" not in text:
-        raise InputError(f"The template {template} needs both {{response}} and {{criterion}}.")
-    parts = [model, effort, None if template == "yes-no" else Path(template).stem]
+    parts = [model, effort, Path(template).stem if template and template != "yes-no" else None]
+    name = name or "-".join(filter(None, parts))
+    text = read_template(str(template or default_template(study, name)), study)
     settings = {"effort": effort or None, "template": text, "max_tokens": max_tokens, "temperature": temperature}
-    return name or "-".join(filter(None, parts)), options.address(model) | settings
+    return name, options.address(model) | settings
 
 
 def gradable_pairs(study: Study, generators: Sequence[str] | None, labelled: bool = False) -> pd.DataFrame:

@@ -54,11 +54,14 @@ def sweep(
     chosen = [judge for pattern in patterns for judge in _judges_named(pattern, effort, how)]
     if not chosen:
         raise InputError("There is no judge to run. See `profbench sweep --list`.")
-    pairs = gradable_pairs(read_study(path, verdicts=False), generators, labelled)
+    study = read_study(path, verdicts=False)
+    pairs = gradable_pairs(study, generators, labelled)
     if all(is_local(model) for model, _ in chosen):
         how.warn_unused("by a local judge", *REMOTE, effort=effort, template=template)
     judges = dict(
-        describe_judge(model, Options()) if is_local(model) else describe_judge(model, how, level, template=template)
+        describe_judge(model, Options())
+        if is_local(model)
+        else describe_judge(model, how, level, template=template, study=study)
         for model, level in chosen
     )
     addresses, unpriced = {}, []
@@ -124,7 +127,8 @@ def evaluate(
         warn_unused("by a local judge", judge_api_key_env=judge_api_key_env, judge_price=judge_price)
         judge_api_key_env = judge_price = None
     how = Options(judge_base_url, judge_api_key_env, price=judge_price, max_cost=max_cost, dry_run=dry_run)
-    name, settings = describe_judge(judge or PAPERS_JUDGE, how, judge_effort or (None if judge else "adaptive"))
+    effort = judge_effort or (None if judge else "adaptive")
+    name, settings = describe_judge(judge or PAPERS_JUDGE, how, effort, study=read_study(path, verdicts=False))
     stored, verdicts = read_run(path, "judge", name)
     asked = stored.get("settings", {})
     if "template" in asked and asked.get("base_url") == how.base_url and verdicts["verdict"].notna().any():

@@ -11,16 +11,11 @@ import pandas as pd
 
 from profbench_utils.client import INTERRUPTED, Call, Client, Options, Summary, signals
 from profbench_utils.errors import InputError
+from profbench_utils.models.templates import TEMPLATES
 from profbench_utils.study.plans import needs_high_effort
 from profbench_utils.study.schema import PAIR, USAGE, Record, conform, is_current
 from profbench_utils.study.store import check_name, read_run
 
-_QUESTION = "Response:\n\n{response}\n\nEvaluate whether the response above satisfies this criterion: {criterion}. "
-TEMPLATES = {
-    "yes-no": _QUESTION + "Only answer Yes or No.",
-    "true-false": _QUESTION + "Only answer True or False.",
-    "1-0": _QUESTION + "Only answer 1 or 0.",
-}
 NO_VERDICT = "The reply holds no verdict."
 NO_ROOM = "The model used up its output cap before giving a verdict."
 REFUSED = "The endpoint or the model refused the prompt."
