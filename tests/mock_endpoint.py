@@ -61,7 +61,7 @@ def events(body: dict[str, Any], usage: bool = True) -> list[bytes]:
         chunks.append(rest | {"choices": [{"delta": {}, "finish_reason": choice["finish_reason"]}]})
         if usage:
             chunks.append({"choices": [], "usage": body.get("usage")})
-    return [b": waiting\n\n", *(f"data: {json.dumps(chunk)}\n\n".encode() for chunk in chunks), b"data: [DONE]\n\n"]
+    return [b": waiting\n\n", *(event(**chunk) for chunk in chunks), b"data: [DONE]\n\n"]
 
 
 def stream(lines: list[bytes]) -> web.Response:
@@ -73,6 +73,17 @@ class Drop:
     """An answer that hangs up, after the first `lines` of a stream if there are any."""
 
     lines: list[bytes] | None = None
+
+
+@dataclass
+class Linger:
+    """An answer that sends these `lines` of a stream, and never closes it."""
+
+    lines: list[bytes]
+
+
+def event(**fields: Any) -> bytes:
+    return f"data: {json.dumps(fields)}\n\n".encode()
 
 
 def chance(*parts: object) -> float:
@@ -176,6 +187,11 @@ class MockEndpoint:
             self.in_flight -= 1
         if isinstance(answer, Drop):
             return await self._hang_up(http, answer.lines)
+        if isinstance(answer, Linger):
+            response = web.StreamResponse(headers={"Content-Type": "text/event-stream"})
+            await response.prepare(http)
+            await response.write(b"".join(answer.lines))
+            await asyncio.Event().wait()
         if isinstance(answer, web.StreamResponse):
             return answer
         if request.body.get("stream") and ("output" in answer or (answer.get("choices") or [{}])[0].get("message")):

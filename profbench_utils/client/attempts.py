@@ -10,6 +10,7 @@ STEPS: dict[str, dict[str, Any]] = {
     "planned": {},
     "check": {"check": "study"},  # tests whether the planned request suits the model
     "grade check": {"check": "grade"},  # the same, on texts that may be nothing like a study's
+    "probe": {"probe": True},  # tests whether a generator thinks
     "explain": {"room": True},  # a cap that holds a judge's reasons
     "long": {"think": "perhaps"},  # the reasoning settings, for a reply that may only have been very long
     "think": {"think": True},
@@ -31,6 +32,7 @@ class Attempt:
     fixes: Fixes = Fixes()
     step: str = "planned"
     affordable_cap: int | None = None  # the most tokens that the cost limit can pay for
+    affordable_searches: int | None = None
     context: int | None = None  # tokens, at a server that cuts longer prompts in silence
 
     @property
@@ -57,6 +59,7 @@ class Attempt:
 
     def stored(self) -> dict[str, Any]:
         values = vars(self.fixes) | {"omit": None, "budget": self.affordable_cap, "context": self.context}
+        values["searches"] = self.affordable_searches
         given = {name: value for name, value in values.items() if value}
         return given | dict.fromkeys(sorted(self.fixes.omit)) | STEPS[self.step]
 
@@ -68,7 +71,7 @@ def read_attempt(text: str) -> Attempt:
     step = steps[0] if steps else "check" if "check" in stored else "planned"
     omit = frozenset(name for name, value in stored.items() if value is None)
     fixes = Fixes(omit, stored.get("cap"), stored.get("cap_field"), stored.get("stream"))
-    return Attempt(fixes, step, stored.get("budget"), stored.get("context"))
+    return Attempt(fixes, step, stored.get("budget"), stored.get("searches"), stored.get("context"))
 
 
 @lru_cache

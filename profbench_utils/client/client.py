@@ -1,5 +1,6 @@
 """From calls to replies: out of the cache if they are there, and otherwise from the endpoint."""
 
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
@@ -44,11 +45,14 @@ class Client:
         chosen: Record = {key: asked.get(key) for key in CHOICES} | {"search": asked.get("context") == "search"}
         efforts = ["low", "high"] if role == "judge" and asked["effort"] == "adaptive" else [asked["effort"]]
         levels = [Settings(role, asked["model"], endpoint, effort, **chosen) for effort in efforts]
+        is_named = bool(re.search(rf"(?<![a-z]){asked['effort']}(?![a-z])", name.lower()))
         if self.study:
             run = self._separate_run(runs_with_results(self.study, role, asked), levels)
-            self.profiles = [Profile(replace(level, run=run), "check", options.is_offline) for level in levels]
+            self.profiles = [
+                Profile(replace(level, run=run), "check", options.is_offline, is_named) for level in levels
+            ]
         else:
-            self.profiles = [Profile(level, "grade check", not level.max_tokens) for level in levels]
+            self.profiles = [Profile(level, "grade check", not level.max_tokens, is_named) for level in levels]
 
     def _separate_run(self, holders: dict[str, Record], levels: list[Settings]) -> str | None:
         """The name, if it needs replies of its own: a second name for the same settings is a second experiment."""
@@ -73,7 +77,7 @@ class Client:
                         log.info(f"Waiting for another process that is calling {settings.model} for this study.")
                         stack.enter_context(lock)
             cache = stack.enter_context(Cache(self.folder, create=not self.options.dry_run))
-            self.ledger, self._stack = Ledger(cache, self.price, self.options), stack.pop_all()
+            self.ledger, self._stack = Ledger(cache, self.price, self.options, bool(self.study)), stack.pop_all()
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -127,7 +131,12 @@ class Client:
         if ledger.bar is not None:
             ledger.bar.close()
         if engine:
-            summary.stopped, summary.is_shut_out = engine.stopped or ledger.settle_refusals(), engine.is_shut_out
+            all_refused = ledger.refusals and ledger.settle_refusals()
+            summary.stopped, summary.is_shut_out = engine.stopped or all_refused or None, engine.is_shut_out
+        for reason in filter(None, map(Profile.why_misnamed, self.profiles)):
+            if self.study and not options.dry_run:
+                summary.stopped, summary.is_misnamed = summary.stopped or reason, True
+                ledger.cache.forget_owner(self.experiment, summary.name)  # its replies go to the next name
         waited = ledger.asked.union(pending)
         summary.cached += sum(call not in waited for call in calls)
 

@@ -27,6 +27,8 @@ class Endpoint:
     cap_field: str = "max_tokens"
     takes_top_p_zero: bool = True
     effort_as: str | None = None  # a "thinking" budget, or also a chat "template" argument
+    effort_advice: str = ""  # for when it refuses an effort
+    counts_cap: bool = False  # towards the limit on tokens a minute, whatever is then written
     affinity_field: str | None = None  # steers calls with one prefix to one cache
     pdf_part: str | None = None  # the type of message part that carries a PDF
     search: str | None = None  # through the "responses" API or a chat "tool"
@@ -61,6 +63,7 @@ class Traits:
     omit: list[str] = field(default_factory=list)  # refused or ignored request fields
     report_temperature: float | None = None  # the paper's exceptions when generating
     effort_is_share_of_cap: bool = False
+    verbosity_sets_effort: bool = False
     cache_mark: dict[str, Any] = field(default_factory=dict)  # goes on the part of a prompt to cache
     cache_options: dict[str, Any] = field(default_factory=dict)
 

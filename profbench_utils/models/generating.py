@@ -98,11 +98,11 @@ def _obtain_reports(path: Path, study: Study, name: str, asked: Record, planned:
     record |= {"settings": asked, "departures": summary.departures, "context": asked["context"], "documents_as": forms}
     statuses = Counter([held[key] for key in planned if key in held] + [row["status"] for row in rows])
     # A generator with no report at all, such as a misspelt model, would only burden every judge.
-    if held or statuses["missing"] < len(planned):
+    if (held or statuses["missing"] < len(planned)) and not summary.is_misnamed:
         with summary.saving():
             save_reports(path, name, record, rows)
     summary.notes.append("Reports: " + ", ".join(f"{n:,} {status.replace('_', ' ')}" for status, n in statuses.items()))
-    summary.count_unscored([call.why_unanswered() for call in calls if not call.answer()])
+    summary.count_unscored([call.why_unanswered() for call in calls if not call.is_done()])
     return summary
 
 
@@ -163,7 +163,7 @@ def _are_all_alike(rows: list[Record]) -> bool:
 
 def _report(call: Call, client: Client) -> Record:
     answer = call.answer()
-    if not answer:
+    if not answer or not call.is_done():
         return {"status": "missing", "response": None} | client.usage(call)
     status = STATUSES.get(answer.ending) or ("ok" if answer.text.strip() else "empty")
     native = call.native(answer.attempt)

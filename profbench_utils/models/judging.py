@@ -147,8 +147,9 @@ def _conclude(path: Path, graded: Graded, save: Save, options: Options) -> Summa
         pairs = read_study(path, verdicts=False).pairs().dropna(subset=["response", "criterion"])
         others = _without_thinking(pairs[positions(pairs, rows, PAIR) < 0])
         rows = pd.concat([rows, withdrawn_rows(path, others, summary.name, record, options)], ignore_index=True)
-    with summary.saving():
-        save(record | {"departures": summary.departures}, rows)
+    if not summary.is_misnamed:
+        with summary.saving():
+            save(record | {"departures": summary.departures}, rows)
     summary.count_unscored(list(rows.loc[rows["verdict"].isna(), "note"].fillna(NO_VERDICT)))
     return summary
 

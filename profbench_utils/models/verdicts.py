@@ -155,7 +155,7 @@ def verdict_row(call: Call, client: Client) -> Record:
         return {"note": call.why_unanswered()} | client.usage(call)
     verdict, note = call.verdict(), None
     if not call.is_done():
-        verdict, note = None, call.note or "The reply needs more room, which the next run gives it."
+        verdict, note = None, str(call.failure or "The reply needs a larger cap, which the next run gives it.")
     elif answer.refused:
         note = REFUSED
     elif verdict is None:

@@ -39,7 +39,7 @@ def test_a_batch_is_split_at_the_limits(study, serve, monkeypatch, limit, value)
 def test_the_error_file_is_read_and_only_failures_are_sent_again(study, serve):
     server = serve(lambda request: error(400, "too long") if "finding 2 of Fin" in request.prompt else None)
     assert "3 unscored: HTTP 400" in repr(models.judge(study, "m", base_url=server.url, batch=True))
-    assert sizes(server) == [12, 3]
+    assert sizes(server) == [12, 2]  # the third failed among the live calls
 
 
 @pytest.mark.parametrize("resume_as_batch", [True, False])
@@ -110,6 +110,25 @@ def test_a_batchs_files_are_deleted_once_its_replies_are_stored(study, serve, mo
         patch.setattr(cache, "ADD_REPLY", cache.ADD_REPLY.replace("replies", "nowhere"))
         models.judge(study, "m", base_url=server.url, batch=True)
     assert len(set(server.files) - server.deleted) == 2
+
+
+@pytest.mark.parametrize("takes_top_p", [True, False])
+def test_a_deployment_that_takes_no_live_call_is_tried_and_adapted_to_in_batches(study, serve, takes_top_p):
+    def script(request):
+        if request.headers:  # the mock gives a batch's lines none
+            return error(400, "This operation does not work with the specified model.")
+        return error(400, "top_p is unsupported") if "top_p" in request.body and not takes_top_p else None
+
+    server = serve(script)
+    assert models.judge(study, "m", base_url=server.url, endpoint="azure", batch=True).unscored == 0
+    assert sizes(server) == [1] * (1 if takes_top_p else 2) + [4, 13]
+
+
+def test_a_model_that_works_neither_live_nor_in_a_batch_gets_no_large_batch(study, serve):
+    server = serve(lambda _: error(400, "Not this model."))
+    with pytest.raises(RunStopped, match=r"No call worked.*Not this model"):
+        models.judge(study, "m", base_url=server.url, batch=True)
+    assert set(sizes(server)) == {1}
 
 
 def test_an_endpoint_without_the_batch_api_says_so(study):

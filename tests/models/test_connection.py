@@ -12,7 +12,7 @@ import pytest
 
 from profbench_utils import models
 from profbench_utils.client.replies.reading import read_reply
-from profbench_utils.client.replies.streams import join_stream
+from profbench_utils.client.replies.streams import Stream
 from profbench_utils.client.sending.connection import proxy_for
 from profbench_utils.errors import InputError, RunStopped
 from tests.mock_endpoint import Drop, MockEndpoint, error, events, ok, stream
@@ -67,7 +67,10 @@ def test_a_line_that_drops_after_the_last_word_loses_no_reply(study, serve):
 def test_a_stream_reads_as_the_same_reply_in_one_piece():
     body = ok(REPORT, "length", 900, 40, model="m-1", provider="Host")
     body["choices"][0]["message"]["reasoning_content"] = "Let me think."
-    assert read_reply(join_stream(b"".join(events(body)))) == read_reply(json.dumps(body))
+    streamed = Stream()
+    for byte in b"".join(events(body)):
+        streamed.feed(bytes([byte]))
+    assert read_reply(streamed.body()) == read_reply(json.dumps(body))
 
 
 def test_an_azure_address_keeps_its_version_and_gets_its_key_header(study, serve, monkeypatch):

@@ -21,7 +21,7 @@ from profbench_utils import models
 from profbench_utils.client.records import cache
 from profbench_utils.client.replies.reading import Reply
 from profbench_utils.errors import InputError, RunStopped
-from tests.mock_endpoint import Drop, chance, error, events, ok
+from tests.mock_endpoint import Drop, chance, error, event, events, ok, stream
 from tests.models.conftest import all_bytes, profbench, stored_replies, verdicts
 from tests.models.workload import tasks
 
@@ -50,9 +50,10 @@ def test_a_signal_to_end_acts_as_ctrl_c_even_if_it_is_repeated(study, serve, nam
 
 
 def test_a_full_disk_stops_the_run_which_saves_what_it_can(make_study, serve):
-    study, server = make_study(tasks(4, 400)), serve()
+    # More calls are in flight than SQLite's log, once emptied, has space for.
+    study, server = make_study(tasks(4, 400)), serve(lambda _: asyncio.sleep(0.002 * (server.count % 48)))
     limit = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (90_000, 90_000))"
-    process = profbench("judge", study, "--model", "m", "--base-url", server.url, setup=limit)
+    process = profbench("judge", study, "--model", "m", "--base-url", server.url, "--concurrency", 48, setup=limit)
     message = process.communicate()[1]
     assert (process.returncode, "cannot be written" in message, "could not be saved" in message) == (3, True, True)
     assert "Every reply that arrived is kept" in message
@@ -168,7 +169,9 @@ class Unreliable:
         tokens_in = len(request.prompt) // 2
         body = ok(text, "stop", tokens_in, len(text) // 2)
         billed = {"drop": Drop(), "torn": Drop(events(body)[:2]), "524": error(524), "page": web.Response(text="<p>")}
-        free = {"429": error(429, "slow down"), "503": error(503)}
+        for code in (429, 503):
+            billed[f"text, then {code}"] = stream([*events(body)[:-3], event(error={"code": code})])
+        free = {"429": error(429, "slow down"), "503": error(503), "streamed 429": stream([event(error={"code": 429})])}
         fault = rng.choice([*billed, *free]) if rng.random() < self.share else "none"
         self.faults[fault] += 1
         if fault not in free:
@@ -201,4 +204,4 @@ def test_a_run_through_every_kind_of_fault_ends_as_a_clean_one_does_and_within_i
     assert run(3) == 3
     assert any(run(60) == 0 for _ in range(3))
     assert results(troubled) == results(clean)
-    assert len(script.faults) == 7
+    assert len(script.faults) == 10

@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from profbench_utils import models
 from profbench_utils.errors import InputError, RunStopped
 from profbench_utils.study.store import read_run
-from tests.mock_endpoint import error, ok
+from tests.mock_endpoint import error, event, ok, stream
 from tests.models.conftest import STREAMED, edit_lines, one_report, reports, verdicts
 
 CSV_AS_TEXT = '<document name="rates.csv">\nyear,rate\n2024,0.07\n</document>\n\n'
@@ -86,7 +86,7 @@ def test_a_number_of_samples_that_makes_no_sense_is_refused(task, samples):
 
 
 def test_reports_that_went_wrong_are_counted_and_judged_for_what_they_are(task, serve):
-    answers = [ok("<think>42?</think>17"), ok("It is", "length"), ok(None, "content_filter"), ok(""), error(400, "No")]
+    answers = [ok("<think></think>17"), ok("It is", "length"), ok(None, "content_filter"), ok(""), error(400, "No")]
     server = serve(lambda _: answers[server.count - 1] if server.count <= 5 else ok("Yes"))
     summary = models.generate(task, "m", base_url=server.url, samples=5, concurrency=1)
     assert "1 ok, 1 cut off, 1 refused, 1 empty, 1 missing" in repr(summary)
@@ -108,6 +108,9 @@ def test_a_reply_that_did_not_finish_is_no_report_and_is_asked_for_again(task, s
     [
         lambda: error(400, "The prompt was filtered.", code="content_filter"),
         lambda: error(400, "Your prompt was flagged as potentially violating our usage policy", code="invalid_prompt"),
+        lambda: error(400, "We have limited access to this.", code="invalid_prompt"),
+        lambda: error(400, "We have limited access to this.", code="bio_policy"),
+        lambda: stream([event(type="error", code="invalid_prompt", message="We have limited access to this.")]),
         lambda: web.json_response({"error": "Content violates usage guidelines"}, status=403),
         lambda: web.Response(text="Content violates usage guidelines", status=403),
         lambda: {"choices": [{"message": None, "finish_reason": "content_filter"}]},
@@ -270,7 +273,18 @@ def test_openai_searches_through_the_responses_api_and_keeps_nothing(task, serve
 def test_openrouter_searches_with_a_tool(task, serve):
     server = serve()
     models.generate(task, "a/b", base_url=server.url, endpoint="openrouter", context="search")
-    assert server.requests[0].body["tools"] == [{"type": "openrouter:web_search", "parameters": {"engine": "exa"}}]
+    parameters = {"engine": "exa", "max_uses": 30, "max_total_results": 150, "max_characters": 5000}
+    assert server.requests[0].body["tools"] == [{"type": "openrouter:web_search", "parameters": parameters}]
+
+
+def test_what_a_model_says_between_its_searches_is_no_part_of_its_report(task, serve):
+    def message(phase, text):
+        return {"type": "message", "phase": phase, "content": [{"type": "output_text", "text": text}]}
+
+    output = [message("commentary", "Let me look."), {"type": "web_search_call"}, message("final_answer", "17.")]
+    url = serve(lambda _: {"output": output, "status": "completed"}).url
+    models.generate(task, "m", base_url=url, endpoint="openai", context="search", name="m")
+    assert reports(task)["response"].tolist() == ["17."]
 
 
 @pytest.mark.parametrize("endpoint", [None, "gemini", "anthropic", "vllm", "sglang", "llamacpp", "ollama"])

@@ -125,10 +125,8 @@ def test_a_model_that_is_not_known_may_think(study):
     assert ("thinks is not known" in repr(unknown), "thinks is not known" in repr(known)) == (True, False)
 
 
-def test_a_dry_run_names_no_bound_where_there_is_none(study):
-    searching = models.generate(study, "gpt-4.1", context="search", dry_run=True)
-    unwritten = models.evaluate(study, "gpt-4.1", "gpt-4.1", dry_run=True)
-    assert (searching.worst_cost, unwritten.worst_cost, "at most" in repr(searching)) == (None, None, False)
+def test_a_dry_run_names_no_bound_for_judging_reports_that_are_not_written(study):
+    assert models.evaluate(study, "gpt-4.1", "gpt-4.1", dry_run=True).worst_cost is None
 
 
 def test_a_small_limit_lowers_the_cap_rather_than_refuse_a_cheap_run(study, serve):

@@ -215,7 +215,6 @@ def test_one_decorated_answer_gets_more_room_without_changing_the_others(study, 
         ({"effort": "minimal"}, "reasoning_effort 'minimal' is not one of low, medium, high"),
         ({"effort": "low"}, "m does not support thinking"),
         ({"effort": "high", "endpoint": "anthropic"}, "thinking.type.enabled is not supported for this model"),
-        ({"effort": "none"}, "reasoning_effort does not support 'none' with this model"),
     ],
 )
 def test_an_effort_that_is_refused_stops_the_run(study, serve, options, message):
@@ -230,14 +229,6 @@ def test_an_effort_that_is_refused_stops_the_run(study, serve, options, message)
 def test_a_model_that_knows_no_effort_can_run_at_none(study, serve):
     server = serve(lambda request: error(400, "no thinking here") if "reasoning_effort" in request.body else None)
     assert models.judge(study, "m", base_url=server.url, effort="none").unscored == 0
-
-
-def test_an_effort_that_is_dropped_in_silence_stops_the_run(study, serve):
-    server = serve(lambda _: ok("Yes"))
-    with pytest.raises(RunStopped, match="ignores --effort high"):
-        models.judge(study, "m", base_url=server.url, effort="high")
-    assert server.count == 11
-    assert read_run(study, "judge", "m-high")[0]["departures"] == ["No reply at high effort shows any thinking."]
 
 
 @pytest.mark.parametrize(("answered", "departs"), [("gpt-4.1-2025-04-14", False), ("gpt-4.1-mini", True)])

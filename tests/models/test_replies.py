@@ -3,6 +3,7 @@
 import asyncio
 import json
 from collections import Counter
+from contextlib import suppress
 
 import pytest
 from aiohttp import web
@@ -12,7 +13,7 @@ from profbench_utils.client.replies.reading import read_reply
 from profbench_utils.client.sending.engine import ATTEMPTS, WASTEFUL_ATTEMPTS
 from profbench_utils.errors import RunStopped
 from tests.mock_endpoint import MockEndpoint, error, ok
-from tests.models.conftest import one_report, verdicts
+from tests.models.conftest import one_report, reports, verdicts
 from tests.models.workload import tasks
 
 TRANSIENT = {
@@ -252,3 +253,39 @@ def test_refusals_in_plain_text_do_not_stop_the_run(study, serve):
     server = serve(script)
     assert [models.judge(study, "m", base_url=server.url).unscored for _ in range(2)] == [12, 12]
     assert server.count == 18
+
+
+@pytest.mark.parametrize("status", [400, 403, 418, 422, 429])
+@pytest.mark.parametrize("concurrency", [1, None])
+def test_an_error_that_every_call_gets_stops_the_run_whatever_its_words(make_study, serve, status, concurrency):
+    study = make_study(tasks(40, 120))
+    server = serve(lambda _: error(status, f"Zounds, request {server.count}") if server.count > 20 else ok("Yes"))
+    with pytest.raises(RunStopped, match=r"keeps failing.*Zounds"):
+        models.judge(study, "m", base_url=server.url, concurrency=concurrency)
+    assert len({request.prompt for request in server.requests}) < 120
+    assert verdicts(study)["verdict"].count() == 20
+
+
+def test_quick_errors_on_some_reports_stop_nothing_while_slow_replies_are_on_their_way(make_study, serve):
+    server = serve(lambda r: error(400, "Zounds") if "o3 on" in r.prompt else asyncio.sleep(0.05, ok("Yes")))
+    study = make_study(tasks(12, 12))
+    with suppress(RunStopped):  # it may end on four of them
+        models.judge(study, "m", base_url=server.url, concurrency=36)
+    assert verdicts(study)["verdict"].count() == 24
+
+
+def test_prompts_that_are_too_long_never_stop_the_others(make_study, serve):
+    server = serve(lambda r: ok("Yes") if "o3 on" in r.prompt else error(400, "The context length is exceeded"))
+    study = make_study(tasks(12, 12))
+    models.judge(study, "m", base_url=server.url, generators=["o3"])
+    assert models.judge(study, "m", base_url=server.url, concurrency=1).unscored == 24
+
+
+def test_refusals_that_every_call_comes_to_get_are_not_stored(make_study, serve):
+    study, server = (
+        make_study(tasks(40, 40)),
+        serve(lambda _: error(400, code="new_policy") if server.count > 5 else None),
+    )
+    with pytest.raises(RunStopped, match="keeps failing"):
+        models.generate(study, "m", base_url=server.url, samples=1, concurrency=1)
+    assert reports(study)["status"].value_counts().to_dict() == {"missing": 35, "ok": 5}

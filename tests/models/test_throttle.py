@@ -10,7 +10,7 @@ from typing import Any
 
 import pytest
 
-from profbench_utils.client.endpoints import Endpoint
+from profbench_utils.client.endpoints import find_endpoint
 from profbench_utils.client.options import Options
 from profbench_utils.client.records.cache import Cache
 from profbench_utils.client.records.costs import Price
@@ -40,7 +40,7 @@ class Simulation:
     """`serve(prompt)` waits as long as the server would, and may return a Failure."""
 
     def __init__(self, monkeypatch: pytest.MonkeyPatch) -> None:
-        self.clock = Clock()
+        self.clock, self.kind, self.effort = Clock(), "generic", None
         self.sent = self.failed = self.in_flight = self.most_in_flight = 0
         monkeypatch.setattr(engine, "FIRST_BACKOFF", 0.25)
         monkeypatch.setattr(engine, "LONGEST_REFUSAL", PATIENCE[0])
@@ -49,8 +49,8 @@ class Simulation:
             monkeypatch.setattr(module, "monotonic", lambda: self.clock.now)
 
     def run(self, serve: Callable[[str], Any], reports: int, concurrency: int | None = None, **pace: float) -> None:
-        endpoint = Endpoint("generic", "http://simulated.invalid")
-        profile = Profile(Settings("judge", "m", endpoint))
+        endpoint = find_endpoint("m", self.kind, "http://simulated.invalid", None, False)
+        profile = Profile(Settings("judge", "m", endpoint, self.effort))
         calls = [Call(profile, f"report {r}|", f"criterion {c}") for r in range(reports) for c in range(29)]
         options = Options(concurrency=concurrency, **pace)
         ledger = Ledger(Cache(None), Price("m", endpoint, None), options)
@@ -156,6 +156,14 @@ def test_a_limit_that_the_user_knows_is_kept_to(simulation, limit):
     simulation.run(simulation.sliding(41, 0.2), 5, **limit)
     assert simulation.failed == 0
     assert 145 / (simulation.clock.now / 60) > 36
+
+
+@pytest.mark.parametrize(("kind", "counts_cap"), [("openai", True), ("azure", True), ("vllm", False)])
+def test_a_limit_on_tokens_is_counted_as_the_provider_counts_it(simulation, kind, counts_cap):
+    simulation.kind, simulation.effort = kind, "low"
+    simulation.run(lambda _: asyncio.sleep(0.2), 5, tpm=1_000_000)
+    capped_tokens_a_minute = 144 * 32_768 / (simulation.clock.now / 60)
+    assert (950_000 < capped_tokens_a_minute <= 1_000_000) == counts_cap
 
 
 def test_a_limit_on_calls_in_flight_refuses_few_calls(simulation):

@@ -3,15 +3,18 @@
 import asyncio
 import json
 import sqlite3
+import threading
 import time
 from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, Self
+from urllib.parse import quote
 
 from filelock import FileLock
 
+from profbench_utils.client import sharing
 from profbench_utils.client.attempts import Attempt, read_attempt, write_attempt
 from profbench_utils.client.replies.reading import Reply, read_reply
 from profbench_utils.errors import InputError, log
@@ -32,8 +35,14 @@ CREATE TABLE IF NOT EXISTS batches (  -- submitted, or about to be, and not yet 
 );
 PRAGMA user_version = {FORMAT};
 """
-# Made when first needed, since caches of the same format exist without it.
+# These two are made when first needed, since caches of the same format exist without them.
 OWNERS = "CREATE TABLE IF NOT EXISTS owners (experiment TEXT PRIMARY KEY, name TEXT NOT NULL)"
+BY_CALL = "CREATE INDEX IF NOT EXISTS replies_by_call ON replies (call)"
+REPLIES = "SELECT call, fixes, body, cost_usd, billed_usd FROM replies WHERE "
+SOME_REPLIES = """rowid IN (
+    SELECT rowid FROM replies WHERE call IN (SELECT value FROM json_each(?2)) AND +settings = ?1
+    UNION SELECT * FROM (SELECT rowid FROM replies WHERE settings = ?1 ORDER BY rowid LIMIT 50)
+)"""
 ADD_REPLY = "INSERT OR IGNORE INTO replies VALUES (?, ?, ?, ?, ?, ?, strftime('%Y-%m-%dT%H:%M:%S+00:00'), ?)"
 PATIENCE = 0.2  # seconds. SQLite waits for a lock where Ctrl-C cannot reach it, so longer waits are made of these
 
@@ -47,37 +56,45 @@ class Cache:
         self.unsaved: deque[tuple[str, tuple[Any, ...]]] = deque()
         self.trouble: sqlite3.Error | None = None
         self.has_warned = self._is_gathering = False
+        self._key = (self.path.resolve(), threading.get_ident()) if folder and create else self
         with self._readable():
-            if folder and create:
-                folder.mkdir(parents=True, exist_ok=True)
-            if folder and (create or self.path.exists()):
-                self.db = _connect(self.path.resolve().as_uri() + ("" if create else self._read_only()))
-                version = self._patiently(self.db.execute, "PRAGMA user_version").fetchone()[0]
-                if version > FORMAT:
-                    raise InputError(f"{self.path} was written by a newer version of profbench-utils. Upgrade it.")
-                if version == 0 and create:
-                    with FileLock(folder / ".locks" / "cache.lock"):  # SQLite does not wait to change journal mode
-                        self._patiently(self.db.executescript, SCHEMA)
-                if version or create:
-                    self._patiently(self.db.execute, "PRAGMA synchronous = NORMAL")
-                    return
-                self.db.close()
-            self.db = _connect(":memory:")
-            self.db.executescript(SCHEMA)
+            self.db = sharing.take(self._key, lambda: self._open(folder, create))
+
+    def _open(self, folder: Path | None, create: bool) -> sqlite3.Connection:
+        if folder and create:
+            folder.mkdir(parents=True, exist_ok=True)
+        if folder and (create or self.path.exists()):
+            db = _connect(str(self.path.resolve())) if create else _connect(self._read_only(), uri=True)
+            version = self._patiently(db.execute, "PRAGMA user_version").fetchone()[0]
+            if version > FORMAT:
+                raise InputError(f"{self.path} was written by a newer version of profbench-utils. Upgrade it.")
+            if version == 0 and create:
+                with FileLock(folder / ".locks" / "cache.lock"):  # SQLite does not wait to change journal mode
+                    self._patiently(db.executescript, SCHEMA)
+            if version or create:
+                self._patiently(db.execute, "PRAGMA synchronous = NORMAL")
+                return db
+            db.close()
+        return _connect(":memory:").executescript(SCHEMA).connection
 
     def _read_only(self) -> str:
+        """The plain path, wholly escaped, since SQLite refuses an address that names a network drive's host."""
         # With no log beside it nobody has the file open, and reading it as any other would make SQLite start one.
-        return "?mode=ro" if self.path.with_name("replies.sqlite-wal").exists() else "?immutable=1"
+        mode = "mode=ro" if self.path.with_name("replies.sqlite-wal").exists() else "immutable=1"
+        return f"file:{quote(bytes(self.path.resolve()), safe='')}?{mode}"
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
-        if self.unsaved:
-            with suppress(sqlite3.Error):  # emptying the log may make room
+        waiting = None
+        while self.unsaved and len(self.unsaved) != waiting:  # emptying the log may free space, until it fills again
+            waiting = len(self.unsaved)
+            with suppress(sqlite3.Error):
                 self.db.execute("PRAGMA wal_checkpoint(TRUNCATE)")
             self.flush()
-        self.db.close()
+        if sharing.leave(self._key):
+            self.db.close()
 
     @contextmanager
     def _readable(self) -> Iterator[None]:
@@ -141,6 +158,10 @@ class Cache:
             self.trouble = error
 
     @property
+    def has_study(self) -> bool:
+        return self.path.with_name("study.json").exists()
+
+    @property
     def is_locked(self) -> bool:
         return self.trouble is not None and _is_lock(self.trouble)
 
@@ -167,15 +188,25 @@ class Cache:
         self._write(OWNERS)
         self._write("INSERT OR IGNORE INTO owners VALUES (?, ?)", experiment, name)
 
+    def forget_owner(self, experiment: str, name: str) -> None:
+        self._write(OWNERS)
+        self._write("DELETE FROM owners WHERE experiment = ? AND name = ?", experiment, name)
+
     def owner(self, experiment: str) -> str | None:
         """The name that first paid for replies with these settings."""
         if not list(self._rows("SELECT 1 FROM sqlite_master WHERE name = 'owners'")):
             return None
         return next((name for (name,) in self._rows("SELECT name FROM owners WHERE experiment = ?", experiment)), None)
 
-    def replies(self, settings: str) -> Iterator[tuple[str, Reply]]:
-        query = "SELECT call, fixes, body, cost_usd, billed_usd FROM replies WHERE settings = ? ORDER BY rowid"
-        for call, attempt, body, cost, billed in self._rows(query, settings):
+    def replies(self, settings: str, calls: list[str] | None = None) -> Iterator[tuple[str, Reply]]:
+        """All with these settings or, as quickly in any size of cache, the first few and those to `calls`."""
+        if calls is None:
+            rows = self._rows(f"{REPLIES} settings = ? ORDER BY rowid", settings)
+        else:
+            with suppress(sqlite3.Error):  # where it cannot be written, the search is only slower
+                self.db.execute(BY_CALL)
+            rows = self._rows(f"{REPLIES} {SOME_REPLIES} ORDER BY rowid", settings, json.dumps(calls))
+        for call, attempt, body, cost, billed in rows:
             reply = read_reply(body)
             reply.attempt, reply.cost_usd, reply.billed_usd = read_attempt(attempt), cost, billed
             yield call, reply
@@ -193,8 +224,8 @@ class Cache:
         self._write("DELETE FROM batches WHERE file_id = ?", file_id)
 
 
-def _connect(uri: str) -> sqlite3.Connection:
-    return sqlite3.connect(uri, PATIENCE, isolation_level=None, check_same_thread=False, uri=True)
+def _connect(path: str, uri: bool = False) -> sqlite3.Connection:
+    return sqlite3.connect(path, PATIENCE, isolation_level=None, check_same_thread=False, uri=uri)
 
 
 def _is_lock(error: sqlite3.Error) -> bool:

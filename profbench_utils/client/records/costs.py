@@ -3,16 +3,19 @@
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 from profbench_utils.client.attempts import Attempt
 from profbench_utils.client.endpoints import KNOWLEDGE, Endpoint, traits
 from profbench_utils.client.replies.reading import Reply
-from profbench_utils.client.requests.bodies import MOST_SEARCHES
+from profbench_utils.client.requests.bodies import RESULT_CHARACTERS, RESULTS
 from profbench_utils.client.requests.calls import Call
 from profbench_utils.errors import InputError
 
-SEARCH_FEE = 0.01  # dollars a search at OpenAI, beside the tokens
+SEARCH_FEE = 0.01  # dollars a search at OpenAI, beside the tokens. OpenRouter states its own, which is less
+SEARCH_BYTES = RESULTS * (4 * RESULT_CHARACTERS + 1000)  # with each result's title and address
+LARGEST_CONTEXT = 2_000_000  # tokens, for a model that the catalogue does not know
 
 
 def total(amounts: Iterable[Any]) -> Any:
@@ -28,28 +31,38 @@ class Price:
         self.model = model
         self.given = None if given is None else _parse_price(given)
         home = KNOWLEDGE["endpoints"].get(traits(model).home, {})
-        self.catalogue = None if self.given else endpoint.catalogue or home.get("catalogue")
+        self.catalogue = endpoint.catalogue or home.get("catalogue")
         self.is_providers_own = endpoint.catalogue is not None
-        if self.of(1, 1) is None:
-            self.catalogue = None
+        self._look_up = lru_cache(20_000)(self._look_up)  # type: ignore[method-assign]
+        self.is_known = self.of(1, 1) is not None
 
-    @property
-    def is_known(self) -> bool:
-        return bool(self.given or self.catalogue)
-
-    def of(self, tokens_in: int | None, tokens_out: int | None) -> float | None:
-        """The list price, with no discount, as in the paper."""
+    def of(self, tokens_in: int | None, tokens_out: int | None, tier: str | None = None) -> float | None:
+        """The price with no discount. With no tier it is the list price, as in the paper."""
         if tokens_in is None or tokens_out is None:
             return None
         if self.given:
             return (tokens_in * self.given[0] + tokens_out * self.given[1]) / 1e6
-        return self._look_up(Reply(tokens_in=tokens_in, tokens_out=tokens_out), batch=False)
+        return self._look_up(tokens_in, tokens_out, tier)[0]
 
     def stamp(self, reply: Reply, batch: bool) -> None:
         """Set a new reply's costs. An endpoint's own statement of its charge outranks the catalogue."""
-        reply.cost_usd = self.of(reply.tokens_in, reply.tokens_out)
-        if reply.billed_usd is None and reply.cost_usd is not None and self.is_providers_own:
-            reply.billed_usd = total([self._look_up(reply, batch), reply.searches * SEARCH_FEE])
+        reply.cost_usd, fees = self.of(reply.tokens_in, reply.tokens_out), reply.searches * SEARCH_FEE
+        if reply.billed_usd is not None or reply.cost_usd is None:
+            return
+        if self.given:
+            reply.billed_usd = reply.cost_usd + fees if fees else None
+        elif self.is_providers_own:
+            discounts = reply.tokens_cached, reply.tokens_written, batch
+            reply.billed_usd = total(
+                [self._look_up(reply.tokens_in, reply.tokens_out, reply.tier, *discounts)[0], fees]
+            )
+
+    def charge(self, reply: Reply) -> float | None:
+        """What a stamped reply counts for under a cost limit."""
+        billed = (
+            self.of(reply.tokens_in, reply.tokens_out, reply.tier) if reply.billed_usd is None else reply.billed_usd
+        )
+        return None if billed is None else max(billed, reply.cost_usd or 0)
 
     def cost(self, reply: Reply) -> float | None:
         """The list price on the day of the reply, unless the user names another."""
@@ -60,8 +73,16 @@ class Price:
     def worst(self, call: Call, attempt: Attempt) -> float:
         settings = call.settings
         surcharge = 1.25 if settings.traits.cache_mark else 1  # for writing to the cache
-        tokens = self.of(int(call.tokens_in(attempt)[1] * surcharge), settings.cap(attempt)) or 0
-        return tokens + (MOST_SEARCHES * SEARCH_FEE if settings.search else 0)
+        tokens_in, tokens_out = call.tokens_in(attempt)[1], settings.cap(attempt)
+        if searches := settings.values(attempt)["searches"]:  # after each, the model may read its whole context again
+            context = self._look_up(1, 1)[1] or LARGEST_CONTEXT
+            if settings.endpoint.search == "tool":  # its results are bounded, and each turn may have a cap of its own
+                context = min(context, tokens_in + searches * (SEARCH_BYTES + tokens_out))
+                tokens_out *= searches + 1
+            tokens_in += searches * context
+        # An account can be set to the dearer tier, which only a reply shows.
+        tiers = {None, *(call.profile.tiers or ["priority"]), str((settings.extra_body or {}).get("service_tier"))}
+        return max(self.of(int(tokens_in * surcharge), tokens_out, tier) or 0 for tier in tiers) + searches * SEARCH_FEE
 
     def describe(self) -> dict[str, Any] | None:
         if not self.is_known:
@@ -69,21 +90,32 @@ class Price:
         rates = [round(1000 * (self.of(*tokens) or 0), 6) for tokens in ((1000, 0), (0, 1000))]
         return {
             "usd_per_million": self.given or rates,
-            "source": f"{self.catalogue} list" if self.catalogue else "given",
+            "source": "given" if self.given else f"{self.catalogue} list",
         }
 
-    def _look_up(self, reply: Reply, batch: bool) -> float | None:
+    def _look_up(
+        self,
+        tokens_in: Any,
+        tokens_out: Any,
+        tier: str | None = None,
+        read: int = 0,
+        written: int = 0,
+        batch: bool = False,
+    ) -> tuple[float | None, int | None]:
+        """The price in the catalogue, and the model's context there."""
         if not self.catalogue:
-            return None
+            return None, None
         from genai_prices import Usage, calc_price  # slow to import
 
-        cached = {"cache_read_tokens": reply.tokens_cached, "cache_write_tokens": reply.tokens_written}
-        context: Any = {"processing": "batch"} if batch else None
+        context = {"processing": "batch"} if batch else {"service_tier": tier} if tier else None
         try:
-            usage = Usage(input_tokens=reply.tokens_in, output_tokens=reply.tokens_out, **cached)
-            return float(calc_price(usage, self.model, provider_id=self.catalogue, price_context=context).total_price)
+            usage = Usage(
+                input_tokens=tokens_in, output_tokens=tokens_out, cache_read_tokens=read, cache_write_tokens=written
+            )
+            found = calc_price(usage, self.model, provider_id=self.catalogue, price_context=context)
         except (LookupError, ValueError):  # an unknown model, or counts that contradict each other
-            return None
+            return None, None
+        return float(found.total_price), found.model.context_window
 
 
 def _parse_price(given: str | Sequence[float]) -> list[float]:
@@ -124,10 +156,9 @@ class Budget:
     def left(self) -> float:
         return self.limit - self.spent - self.reserved - self.excess
 
-    def charge(self, reply: Reply, worst: float) -> None:
+    def charge(self, cost: float | None, worst: float) -> None:
         """The call's `worst` case stands in for a cost that the endpoint did not report."""
-        known = [cost for cost in (reply.cost_usd, reply.billed_usd) if cost is not None]
-        cost = max(known, default=worst)
+        cost = worst if cost is None else cost
         self.spent += cost
         self.excess = max(self.excess, cost - worst)
 

@@ -37,9 +37,7 @@ def estimate(summary: Summary, ledger: Ledger, calls: list[Call]) -> None:
         summary.notes.append(
             "Whether this model thinks is not known. If it does, it will cost more than is likely here."
         )
-    if first.search:
-        summary.notes.append("How much a web search reads is up to the provider, so no upper bound is known.")
-    summary.worst_cost = _bound(pending, calls, price) if price.is_known and not first.search else None
+    summary.worst_cost = _bound(pending, calls, price) if price.is_known else None
 
 
 def _mean_length(calls: list[Call], profile: Profile) -> int | None:

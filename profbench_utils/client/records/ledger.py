@@ -1,7 +1,7 @@
 """The one owner of what a run has received: it alone changes the cache's replies, the calls, profiles and budget."""
 
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
 from tqdm.auto import tqdm
@@ -13,6 +13,7 @@ from profbench_utils.client.records.costs import Price
 from profbench_utils.client.replies.reading import Reply
 from profbench_utils.client.requests.calls import Call
 from profbench_utils.client.requests.profiles import Profile
+from profbench_utils.client.requests.remedies import remedy
 
 ATTEMPTS = 7
 FAILING_REPORTS = 4  # in a row, to blame the endpoint: more than the three that a ProfBench task has
@@ -24,7 +25,8 @@ def spare_requests(calls: int) -> int:
 
 
 class Ledger:
-    def __init__(self, cache: Cache, price: Price, options: Options) -> None:
+    def __init__(self, cache: Cache, price: Price, options: Options, is_study: bool = True) -> None:
+        self.is_study = is_study
         self.cache, self.price, self.budget = cache, price, options.budget
         self.budget.excess = 0
         self.retry_unscored = options.retry_unscored
@@ -45,10 +47,18 @@ class Ledger:
         for profile in dict.fromkeys(call.profile for call in fresh.values()):
             is_new = profile not in self.profiles
             self.profiles += [profile] if is_new else []
-            for key, reply in self.cache.replies(profile.settings.key):
+            for key, reply in self._stored(profile, list(fresh)):
                 if is_new or key in fresh:
                     self._hand_out(profile, key, reply)
         return [self.calls[call.key] for call in calls]
+
+    def _stored(self, profile: Profile, keys: list[str]) -> Iterable[tuple[str, Reply]]:
+        """Any of a study's checks can discredit a reply that was cut short. Otherwise a few replies tell enough."""
+        if not self.is_study:
+            some = list(self.cache.replies(profile.settings.key, keys))
+            if not (any(reply.cut and key in self.calls for key, reply in some) and self.cache.has_study):
+                return some
+        return self.cache.replies(profile.settings.key)
 
     def _hand_out(self, profile: Profile, key: str, reply: Reply) -> None:
         if call := self.calls.get(key):
@@ -62,6 +72,15 @@ class Ledger:
 
     def _is_to_retry(self, call: Call) -> bool:
         return self.retry_unscored and call.settings.role == "judge" and call.verdict() is None
+
+    def start_again_if_unbilled(self) -> bool:
+        """Forget this run's requests, if all of them were turned away."""
+        if self.new or self.unanswered:
+            return False
+        for call in self.asked:
+            call.failure = call.remedied = None
+        self.asked.clear()
+        return True
 
     def show_progress(self, name: str, total: int) -> tqdm:
         is_watched = sys.stderr.isatty() or "ipykernel" in sys.modules  # a log file needs fewer lines
@@ -94,29 +113,23 @@ class Ledger:
         call = self.calls.get(key)
         if reply.failure and not reply.tokens_in:
             if call:
-                call.note = str(reply.failure)
-        elif call and reply.turned_away and not origin and not self.new:
-            self.refusals[call], call.note = (body, reply), str(reply.turned_away)
+                call.failure, call.remedied = reply.failure, remedy(call, reply.failure, reply.attempt) or call.remedied
+        elif call and reply.turned_away and not origin:
+            self.refusals[call], call.failure = (body, reply), reply.turned_away
         elif not (origin and self.cache.has_origin(origin)):
             self._store(profile, key, body, reply, origin)
-            self._accept_refusals()
         if call and origin and call.is_done():
             self.asked.add(call)
 
-    def _accept_refusals(self) -> None:
-        for call, (body, reply) in self.refusals.items():
-            self._store(call.profile, call.key, body, reply)
-        self.refusals.clear()
-
     def settle_refusals(self) -> str | None:
-        """Why a run that got nothing but refusals is not accepted. A few stand if the model has answered before."""
+        """Store the refusals if the model answers other prompts, or else say why not."""
         is_few = len({call.prefix for call in self.refusals}) < FAILING_REPORTS
-        if is_few and all(call.profile.working for call in self.refusals):
-            self._accept_refusals()
-        return self.all_refused() if self.refusals else None
-
-    def all_refused(self) -> str:
-        return f"The endpoint refused every prompt, so no refusal was stored. {next(iter(self.refusals)).note}"
+        refusals, self.refusals = self.refusals, {}
+        if not (self.new or (is_few and all(call.profile.working for call in refusals))):
+            return f"The endpoint refused every prompt, so no refusal was stored. {next(iter(refusals)).failure}"
+        for call, (body, reply) in refusals.items():
+            self._store(call.profile, call.key, body, reply)
+        return None
 
     def _store(self, profile: Profile, key: str, body: str, reply: Reply, origin: str | None = None) -> None:
         call = self.calls.get(key)
@@ -126,7 +139,7 @@ class Ledger:
         self.spent += reply.cost_usd or reply.billed_usd or 0
         self._hand_out(profile, key, reply)
         if call and self.budget.is_limited:
-            self.budget.charge(reply, self.price.worst(call, reply.attempt))
+            self.budget.charge(self.price.charge(reply), self.price.worst(call, reply.attempt))
         if self.bar is not None and call and key not in self.counted:
             self.counted.add(key)
             self.bar.set_postfix_str(f"${self.spent:.4f}" if self.spent else "", refresh=False)

@@ -50,6 +50,8 @@ def _departures(calls: Sequence[Call], hosts: list[str], models: list[str]) -> l
     found = {text for profile, attempt in attempts for text in departures(profile, attempt)}
     if any(answer.ending_is_inferred for _, answer in answers):
         found.add("The endpoint gave no finish reason, so a reply counts as whole unless it used its output cap.")
+    if any(answer.thought and not profile.settings.reasons(answer.attempt) for profile, answer in answers):
+        found.add("The model thought in replies that did not get the paper's settings for reasoning models.")
     if len(hosts) > 1:
         found.add(f"Several hosts served the model ({', '.join(hosts)}), and hosts differ; --provider pins one.")
     if calls and models and {_undated(model) for model in models} != {_undated(calls[0].settings.model)}:

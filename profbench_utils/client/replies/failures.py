@@ -63,6 +63,10 @@ class Failure:
             return self.was_sent
         return self.status == 408 or (self.status >= 500 and self.status not in TURNED_AWAY)
 
+    @property
+    def is_about_size(self) -> bool:
+        return bool(self.size_limit() or self.says(ERRORS["context"]))
+
     def size_limit(self) -> dict[str, int]:
         """The `limit` on one request's tokens, and the count of its `prompt` or of `both` prompt and cap."""
         for pattern in ERRORS["too_large"]:

@@ -13,6 +13,7 @@ from profbench_utils.study.reply_text import has_thinking, parse_verdict, strip_
 
 ENDINGS = {reason: ending for ending, reasons in KNOWLEDGE["finish_reasons"].items() for reason in reasons}
 STREAMED = "chat.completion.chunk"  # the `object` of a body that was put together from a stream
+TEXT_FIELDS = ("content", "reasoning_content", "reasoning", "refusal")
 UNSEEN_TOKENS = 16  # of a reply's output, that its text need not account for
 ONLY_REASONING = (
     "The server put the whole reply in its reasoning field and left the answer empty. "
@@ -38,6 +39,7 @@ class Reply:
     tokens_cached: int = 0
     tokens_written: int = 0  # to the provider's cache
     searches: int = 0
+    tier: str | None = None  # the class of service, which has its own prices
     cost_usd: float | None = None
     billed_usd: float | None = None
     attempt: Attempt = Attempt()  # noqa: RUF009
@@ -76,15 +78,24 @@ def read_reply(body: str, status: int = 200, headers: Mapping[str, str] | None =
     reply = _read_usage(dig(data, "usage"))
     choice, output = dig(data, "choices", 0), dig(data, "output")  # the second is the Responses API's
     finish = dig(choice, "finish_reason")
+    reply.tier = str(dig(data, "service_tier") or "") or None
     if isinstance(output, list):
+        reply.searches = reply.searches or sum(dig(item, "type") == "web_search_call" for item in output)
         finish = dig(data, "incomplete_details", "reason") or dig(data, "status")
     reply.ending = ENDINGS.get(str(finish).lower().partition(":")[0])
     error = dig(data, "error") or dig(choice, "error")
     has_message = isinstance(dig(choice, "message"), dict) or isinstance(output, list)
     if status != 200 or error or not (has_message or reply.refused):
         failure = _read_failure(body, error, status, headers or {})
+        has_output = bool(output or reply.tokens_out) or any(dig(choice, "message", name) for name in TEXT_FIELDS)
+        shows_all_work = output == [] or dig(data, "type") == "error"  # the Responses API lists even hidden thinking
         if (isinstance(data, dict) or status != 200) and failure.is_about_content:  # a torn 200 may hold any words
-            return _refusal(reply, failure, had_begun=bool(choice))
+            return _refusal(reply, failure, had_begun=bool(choice) or has_output)
+        if has_output:  # the work is billed whatever the error's status, in full unless it was counted
+            failure = Failure(str(failure), is_wasteful=True)
+            reply = reply if reply.tokens_out else Reply()
+        elif error and not failure.status and (shows_all_work or failure.says("rate.limit")):
+            failure.status = 429  # turned away at no cost, so it can wait its turn
         reply.failure = failure
         return reply
     reply.may_have_broken_off = not finish and dig(data, "object") == STREAMED
@@ -127,9 +138,9 @@ def _read_message(reply: Reply, message: Any) -> None:
 
 
 def _read_output(reply: Reply, output: list[Any]) -> None:
-    contents = [dig(item, "content") for item in output if dig(item, "type") == "message"]
+    answers = [item for item in output if dig(item, "type") == "message" and item.get("phase") != "commentary"]
+    contents = [item.get("content") for item in answers]
     _read_content(reply, [part for content in contents if isinstance(content, list) for part in content])
-    reply.searches = sum(dig(item, "type") == "web_search_call" for item in output)
 
 
 def _read_content(reply: Reply, content: Any) -> None:
@@ -152,7 +163,7 @@ def _read_usage(usage: Any) -> Reply:
         value = dig(usage, *path)
         return value if isinstance(value, int | float) and value >= 0 else None
 
-    reply = Reply(billed_usd=number("cost"))
+    reply = Reply(billed_usd=number("cost"), searches=number("server_tool_use_details", "web_search_requests") or 0)
     if dig(usage, "is_byok") and reply.billed_usd is not None:
         reply.billed_usd += number("cost_details", "upstream_inference_cost") or 0
     read, written = ("prompt", "completion") if number("prompt_tokens") else ("input", "output")

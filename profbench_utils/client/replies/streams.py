@@ -1,45 +1,67 @@
 """A streamed reply, put together as the body that it would have had in one piece."""
 
 import json
-from collections.abc import Iterator
+import re
+from collections import defaultdict
 from contextlib import suppress
 from typing import Any
 
-from profbench_utils.client.replies.reading import STREAMED, dig
+from profbench_utils.client.replies.reading import ENDINGS, STREAMED, TEXT_FIELDS, dig
 
-TEXT_FIELDS = ("content", "reasoning_content", "reasoning", "refusal")
 LAST_EVENTS = ("response.completed", "response.incomplete", "response.failed")  # of the Responses API
 
 
-def join_stream(stream: bytes) -> str | None:
-    """None if the stream broke off before the reply's end."""
-    body: dict[str, Any] = {}
-    pieces: dict[str, list[str]] = {name: [] for name in TEXT_FIELDS}
-    finish = None
-    for event in _events(stream):
+class Stream:
+    def __init__(self) -> None:
+        self.fields: dict[str, Any] = {}
+        self.texts: dict[str, list[str]] = defaultdict(list)
+        self.finish: Any = None
+        self.has_output = self.is_over = False
+        self.unread = b""
+
+    @property
+    def has_ended(self) -> bool:
+        """It has said how it ends, though a count of its tokens may follow."""
+        return bool(self.is_over or self.finish or "error" in self.fields)
+
+    def feed(self, piece: bytes) -> None:
+        *lines, self.unread = re.split(rb"[\r\n]", self.unread + piece)
+        for data in [line.removeprefix(b"data:").strip() for line in lines if line.startswith(b"data:")]:
+            self.is_over |= data == b"[DONE]"
+            with suppress(ValueError, TypeError):  # a last line may be torn
+                if not self.is_over:
+                    self._add(dict(json.loads(data.decode(errors="replace"))))
+
+    def _add(self, event: dict[str, Any]) -> None:
         if event.get("type") in LAST_EVENTS:
-            return json.dumps(event.get("response"))
-        choice = dig(event, "choices", 0)
-        body |= {name: value for name, value in event.items() if value}
-        if error := dig(choice, "error") or (event.get("type") == "error" and event):
-            body.setdefault("error", error)
-        finish = dig(choice, "finish_reason") or finish
-        for name in TEXT_FIELDS:
-            if piece := dig(choice, "delta", name):
-                pieces[name].append(_text(piece))
-    if not (finish or "error" in body or stream.rstrip().endswith(b"[DONE]")):
-        return None
-    if "error" in body and not any(pieces.values()):
-        return json.dumps(body | {"choices": []})
-    message = {name: "".join(texts) for name, texts in pieces.items() if texts}
-    return json.dumps(body | {"object": STREAMED, "choices": [{"message": message, "finish_reason": finish}]})
+            self.fields, self.is_over = dict(event.get("response") or {}), True
+            return
+        choice, error = dig(event, "choices", 0), event.pop("error", None)
+        delta = {name: piece for name, piece in dict(dig(choice, "delta") or {}).items() if piece and name != "role"}
+        if delta or "delta" in event or "item" in event:
+            self.has_output = True
+            self.fields.pop("usage", None)  # an earlier count leaves this out
+        self.fields |= {name: value for name, value in event.items() if value}
+        error = error or dig(choice, "error") or (event.get("type") == "error" and event)
+        if error and str(self.finish) not in ENDINGS:  # no error undoes a reply that has arrived
+            self.fields.setdefault("error", error)
+        self.finish = self.finish if str(self.finish) in ENDINGS else dig(choice, "finish_reason") or self.finish
+        for name in delta.keys() & TEXT_FIELDS:
+            self.texts[name].append(_text(delta[name]))
 
-
-def _events(stream: bytes) -> Iterator[dict[str, Any]]:
-    for line in stream.splitlines():
-        if line.startswith(b"data:"):
-            with suppress(ValueError, TypeError):  # the closing [DONE], or a last line that was torn
-                yield dict(json.loads(line.removeprefix(b"data:").decode(errors="replace")))
+    def body(self) -> str | None:
+        """None if the stream broke off before it said how it ends."""
+        self.feed(b"\n")
+        if not self.has_ended:
+            return None
+        if self.fields.get("error") and not self.texts:  # any output at all shows that work was done
+            output = self.fields.get("output") or ([{}] if self.has_output else self.fields.get("output"))
+            return json.dumps(self.fields | {"choices": [], "output": output})
+        if "output" in self.fields:
+            return json.dumps(self.fields)
+        message = {name: "".join(texts) for name, texts in self.texts.items()}
+        choices = [{"message": message, "finish_reason": self.finish}]
+        return json.dumps(self.fields | {"object": STREAMED, "choices": choices})
 
 
 def _text(piece: Any) -> str:

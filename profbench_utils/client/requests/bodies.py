@@ -6,7 +6,7 @@ from profbench_utils.client.attempts import Attempt
 from profbench_utils.client.requests.calls import Call
 from profbench_utils.client.requests.settings import EFFORTS, Settings, digest
 
-MOST_SEARCHES = 30
+RESULTS, RESULT_CHARACTERS = 5, 5000  # of a search at OpenRouter, which usually gives five of up to 4,000
 Body = dict[str, Any]
 
 
@@ -22,7 +22,8 @@ def request(call: Call, attempt: Attempt, effort_as: str | None = None) -> tuple
         path, body = "/chat/completions", body | _chat_fields(settings, messages, values)
         if values["effort"]:
             body |= _effort_fields(values["effort"], effort_as or settings.endpoint.effort_as, settings.cap(attempt))
-    return path, _merged({name: value for name, value in body.items() if value is not None}, settings.extra_body or {})
+    body = _merged({name: value for name, value in body.items() if value is not None}, settings.extra_body or {})
+    return path, body | {"max_tool_calls": values["searches"]} if settings.search else body
 
 
 def _content(call: Call, attempt: Attempt, values: dict[str, Any]) -> tuple[Any, Body]:
@@ -47,7 +48,6 @@ def _responses_fields(messages: list[Body], values: dict[str, Any]) -> Body:
         "input": messages,
         "max_output_tokens": values["cap"],
         "tools": [{"type": "web_search"}],
-        "max_tool_calls": MOST_SEARCHES,
         "store": False,  # this API keeps replies unless told not to
         "reasoning": {"effort": values["effort"]} if values["effort"] else None,
         "text": {"verbosity": values["verbosity"]} if values["verbosity"] else None,
@@ -59,7 +59,9 @@ def _chat_fields(settings: Settings, messages: list[Body], values: dict[str, Any
     if values["stream"] and values["stream_usage"]:
         fields["stream_options"] = {"include_usage": True}
     if settings.search:  # Exa is the engine that the paper's runs got from OpenRouter
-        fields["tools"] = [{"type": "openrouter:web_search", "parameters": {"engine": "exa"}}]
+        limits = {"max_uses": values["searches"], "max_total_results": RESULTS * values["searches"]}
+        parameters = {"engine": "exa", "max_characters": RESULT_CHARACTERS} | limits
+        fields["tools"] = [{"type": "openrouter:web_search", "parameters": parameters}]
     if settings.provider:
         fields["provider"] = {"order": [settings.provider], "allow_fallbacks": False}
     return fields

@@ -33,7 +33,8 @@ class Call:
     key: str = field(init=False)
     replies: list[Reply] = field(default_factory=list, init=False)  # all that were paid for
     sound: list[Reply] = field(default_factory=list, init=False)  # those that answer the question
-    note: str | None = field(default=None, init=False)  # why the last request got no answer
+    failure: Failure | None = field(default=None, init=False)  # why the last request got no answer
+    remedied: Attempt | None = field(default=None, init=False)  # how to ask after that
 
     def __post_init__(self) -> None:
         files = [(document.name, document.checksum) for document in self.documents]
@@ -58,11 +59,11 @@ class Call:
         return "".join(d.as_text() for d in self.documents if d not in native) + self.prefix + self.rest
 
     def tokens_in(self, attempt: Attempt) -> tuple[int, int]:
-        """The prompt's likely size in tokens, and its most: no token is shorter than a byte."""
+        """The likely tokens in, and the most before any search: no token is shorter than a byte."""
         pages = [page for document in self.native(attempt) for page in document.pages]
         size = len("".join([self.text(attempt), *pages, *(str(turn["content"]) for turn in self.history)]).encode())
-        unseen = len(pages) * PDF_PAGE_TOKENS + (SEARCH_TOKENS if self.settings.search else 0)
-        return int(size / CHARACTERS_PER_TOKEN) + unseen, size + TEMPLATE_TOKENS + 3 * unseen
+        images, found = len(pages) * PDF_PAGE_TOKENS, SEARCH_TOKENS if self.settings.search else 0
+        return int(size / CHARACTERS_PER_TOKEN) + images + found, size + TEMPLATE_TOKENS + 3 * images
 
     def receive(self, reply: Reply) -> None:
         """Take in a reply that was paid for. One that is no answer to this question gets a failure."""
@@ -70,9 +71,10 @@ class Call:
             self._infer_ending(reply)
         reply.failure = reply.failure or self._fault(reply)
         self.replies.append(reply)
-        self.note = str(reply.failure) if reply.failure else None
+        self.failure = reply.failure
         if not reply.failure:
             self.sound.append(reply)
+            self.remedied = None
 
     def _infer_ending(self, reply: Reply) -> None:
         """Unlike a stream, a body that parses has not broken off. Only its cap can have cut it."""
@@ -131,13 +133,13 @@ class Call:
         return answer is not None and not self.profile.next_attempt(answer)
 
     def why_unanswered(self) -> str:
-        return self.note or "Not asked yet."
+        return str(self.failure or "Not asked yet.")
 
     def next_attempt(self) -> Attempt:
-        """Follows from stored replies alone, so a restart sends what an unbroken run would have."""
+        """Follows from replies alone, so a restart sends what an unbroken run would have."""
         answer = self.answer()
         larger = self.profile.next_attempt(answer) if answer else None
-        return larger or self.profile.first_attempt()
+        return self.remedied or larger or self.profile.first_attempt()
 
 
 @lru_cache(maxsize=64)

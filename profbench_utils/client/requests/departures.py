@@ -29,6 +29,8 @@ def departures(profile: Profile, attempt: Attempt) -> Iterator[str]:
     elif attempt.affordable_cap:
         del labels["cap"]
         yield "The output cap was lowered to what the cost limit could pay for; no cut reply was used."
+    if attempt.affordable_searches:
+        yield f"Searches were limited to what the cost limit could pay for: {attempt.affordable_searches} a report."
     for name, label in labels.items():
         if values[name] != paper[name]:
             sent = "left to the endpoint" if values[name] is None else values[name]

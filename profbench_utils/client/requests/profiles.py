@@ -1,6 +1,6 @@
 """What a model's replies have shown, and what follows for its next request."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from profbench_utils.client.attempts import Attempt
 from profbench_utils.client.replies.reading import Reply
@@ -8,6 +8,8 @@ from profbench_utils.client.requests.settings import SHORT_CAP, Settings
 from profbench_utils.study.reply_text import answers_first, opening_misleads
 
 CHECKS = 5  # calls that may give reasons before a judge is trusted to answer in its first token
+REPLIES_WITHOUT_THINKING = 10
+THINKING_EFFORTS = ("medium", "high", "xhigh", "max")  # at lower ones a model may rightly skip its thinking
 
 
 @dataclass(eq=False)
@@ -15,10 +17,14 @@ class Profile:
     settings: Settings
     check_step: str = "check"
     is_unchecked: bool = False  # a round of checks cannot be waited for, so every call may give reasons
+    is_named_for_effort: bool = False
     working: Attempt | None = None  # the first request that worked, less what was that call's own
     replies: int = 0
+    answers: int = 0  # replies that were no refusal
     has_verdict: bool = False
     may_think: bool = False
+    thinking_replies: int = 0
+    tiers: set[str | None] = field(default_factory=set)
     checks_passed: int = 0
     explains: bool = False  # some checked reply's first token was not its only verdict
     misleads: bool = False  # nor did it even open with its verdict, so no reply that was cut short can be trusted
@@ -26,6 +32,9 @@ class Profile:
 
     def first_attempt(self) -> Attempt:
         attempt, max_tokens = self.working or Attempt(), self.settings.max_tokens
+        if self.settings.role == "generator":
+            is_known = self.working or self.settings.effort or self.settings.traits.reasons is not None
+            return attempt if is_known or self.is_unchecked else attempt.at("probe")
         if not self.settings.cuts_short(attempt):
             return attempt
         if self.misleads:
@@ -40,6 +49,24 @@ class Profile:
             return 0
         return max(0, CHECKS - self.checks_passed)
 
+    @property
+    def lacks_thinking(self) -> bool:
+        return self.is_named_for_effort and self.settings.effort in THINKING_EFFORTS and not self.may_think
+
+    def why_misnamed(self) -> str | None:
+        """How the replies contradict the effort that the run is named for."""
+        if self.lacks_thinking and self.answers >= REPLIES_WITHOUT_THINKING:
+            found = f"None of {self.answers} replies shows any thinking"
+        elif self.is_named_for_effort and self.settings.effort == "none" and 2 * self.thinking_replies > self.answers:
+            found = f"The model thought in {self.thinking_replies} of {self.answers} replies"
+        else:
+            return None
+        return (
+            f"{found}, as if the endpoint ignores --effort {self.settings.effort}, so no result is stored under that "
+            "name. Run again to try other calls, send the endpoint's own field with --extra-body, leave the effort "
+            "out, or go on under a --name without it."
+        )
+
     def verdict(self, reply: Reply) -> bool | None:
         """A reply that was cut off has reached no conclusion, unless its judge is one that answers first."""
         if reply.cut:
@@ -51,9 +78,9 @@ class Profile:
         return reply.verdict
 
     def next_attempt(self, reply: Reply) -> Attempt | None:
-        """How to ask again, if the judge was cut off before its verdict or turns out to be one that thinks."""
-        thinks = reply.thought and reply.attempt.is_check and not reply.refused
-        if not thinks and not (reply.cut and self.verdict(reply) is None):
+        """How to ask again, if a judge was cut off before its verdict or the model turns out to think."""
+        thinks = reply.thought and (reply.attempt.is_check or reply.attempt.step == "probe") and not reply.refused
+        if not thinks and not (reply.cut and self.settings.role == "judge" and self.verdict(reply) is None):
             return None
         attempt = self.settings.larger(reply.attempt)
         if attempt and attempt.thinks and reply.text.strip() and not reply.thought:
@@ -69,8 +96,11 @@ class Profile:
         self.replies += 1
         if reply.refused:
             return
+        self.answers += 1
         self.has_verdict |= has_verdict
         self.may_think = self.may_think or reply.may_have_thought
+        self.thinking_replies += reply.thought or (reply.tokens_out is None and "effort" in attempt.fixes.omit)
+        self.tiers.add(reply.tier)
         goes_again = self.next_attempt(reply) is not None
         if attempt.step == "check" or (is_own and attempt.is_check):
             self._check(reply, is_own, has_verdict, goes_again)

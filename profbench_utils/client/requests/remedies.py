@@ -4,46 +4,46 @@ import re
 
 from profbench_utils.client.attempts import Attempt
 from profbench_utils.client.replies.failures import ERRORS, Failure
-from profbench_utils.client.requests.profiles import Profile
+from profbench_utils.client.requests.calls import Call
 from profbench_utils.client.requests.settings import SHORT_CAP, Settings
 
 LEAST_USEFUL_CAP = 256
 NUMBER = re.compile(r"(?<![\w-])\d+(?![\w-])")  # but not the date in a model's name
 
 
-def remedy(profile: Profile, failure: Failure, attempt: Attempt, has_pdf: bool) -> Attempt | None:
+def remedy(call: Call, failure: Failure, attempt: Attempt) -> Attempt | None:
     """A request that may get past the refusal."""
-    settings, values = profile.settings, profile.settings.values(attempt)
+    settings, values = call.settings, call.settings.values(attempt)
+    if not failure.status:
+        return None
     if failure.is_transient:  # some servers answer a top_p of 0 with a 500
         return attempt.without("top_p") if values["top_p"] == 0 and failure.says("top_p") else None
     if sizes := failure.size_limit():
         return _cap_within(sizes, settings.cap(attempt), attempt)
     if failure.says(ERRORS["needs_stream"]):
         return None if values["stream"] or "stream" in attempt.fixes.omit else attempt.fixed(stream=True)
-    if name := refused_field(settings, failure, attempt, has_pdf):
-        return None if is_in_name(settings, failure, name) else attempt.without(name)
+    if name := refused_field(call, failure, attempt):
+        return None if is_in_name(settings, name) else attempt.without(name)
     if failure.says(ERRORS["context"]):
         return _cap_for_context(settings, attempt)
     if failure.says(ERRORS["cap"]):
         return _other_cap(settings, failure, attempt)
-    is_unexplained = failure.status in (400, 422) and profile.working is None
+    is_unexplained = failure.status in (400, 422) and call.profile.working is None
     return attempt.without("top_p") if is_unexplained and values["top_p"] == 0 else None  # the usual cause
 
 
-def refused_field(settings: Settings, failure: Failure, attempt: Attempt, has_pdf: bool) -> str | None:
-    sent = {name for name, value in settings.values(attempt).items() if value is not None}
-    if not has_pdf:
+def refused_field(call: Call, failure: Failure, attempt: Attempt) -> str | None:
+    sent = {name for name, value in call.settings.values(attempt).items() if value is not None}
+    if not call.native(attempt):
         sent.discard("pdf")
-    message = re.sub(rf"\b{re.escape(settings.model)}\b", "", failure.message)  # a name may end in "thinking"
+    message = re.sub(rf"\b{re.escape(call.settings.model)}\b", "", failure.message)  # a name may end in "thinking"
     named = [name for name, words in ERRORS["fields"].items() if re.search(words, message, re.IGNORECASE)]
     return next((name for name in named if name in sent), None)
 
 
-def is_in_name(settings: Settings, failure: Failure, field: str | None) -> bool:
-    """Results are named after their effort and verbosity. Only a model that knows no effort at all runs at none."""
-    if field == "effort" and settings.effort == "none":
-        return bool(failure.says(r"\bnone\b|mandatory|cannot be disabled"))
-    return field in ("effort", "verbosity")
+def is_in_name(settings: Settings, field: str | None) -> bool:
+    """Results are named for their effort and verbosity. Whether a model runs at no effort, its replies will show."""
+    return field == "verbosity" or (field == "effort" and settings.effort != "none")
 
 
 def _cap_within(sizes: dict[str, int], cap: int, attempt: Attempt) -> Attempt | None:

@@ -15,6 +15,7 @@ EFFORTS = {"none": 0, "minimal": 0.1, "low": 0.2, "medium": 0.5, "high": 0.8, "x
 CAPS = {("judge", False): 1, ("judge", True): 32_768, ("generator", False): 32_000, ("generator", True): 64_000}
 SHORT_CAP = 16  # the least that some endpoints take
 REASONS_CAP = 2048  # tokens, for a judge to give its reasons
+MOST_SEARCHES = 30
 DIGEST_LENGTH = 32
 
 
@@ -47,6 +48,8 @@ class Settings:
             raise InputError("--temperature must be between 0 and 2.")
         if self.search and not self.endpoint.search:
             raise InputError(f"The {self.endpoint.name} endpoint has no web search. OpenAI and OpenRouter do.")
+        if self.traits.verbosity_sets_effort and self.effort and self.verbosity not in (None, self.effort):
+            raise InputError(f"For {self.model} here, --verbosity sets the effort, and would override --effort.")
         if self.provider and self.endpoint.name != "openrouter":
             raise InputError("--provider chooses among OpenRouter's hosts, and this is not OpenRouter.")
 
@@ -83,6 +86,8 @@ class Settings:
         values = self.paper(attempt) | {"effort": self.effort, "verbosity": self.verbosity, "cap": fixes.cap or cap}
         values |= {"pdf": self.endpoint.pdf_part, "hints": True, "stream_usage": True}
         values["cap_field"] = fixes.cap_field or self.endpoint.cap_field
+        searches = attempt.affordable_searches or (self.extra_body or {}).get("max_tool_calls") or MOST_SEARCHES
+        values["searches"] = searches if self.search else 0
         # A gateway gives up on a long reply that it hears nothing of.
         values["stream"] = self.role == "generator" or cap > REASONS_CAP or fixes.stream
         if self.temperature is not None:
@@ -107,7 +112,9 @@ class Settings:
         return self.role == "judge" and not self.reasons(attempt) and self._planned_cap(attempt) < REASONS_CAP
 
     def larger(self, attempt: Attempt) -> Attempt | None:
-        """The next step of a judge's cap: from one token to its reasons, and on to thinking."""
+        """The next step, with a larger cap: from a judge's one token to its reasons, and on to thinking."""
+        if attempt.step == "probe":
+            return attempt.at("think")
         if self.role != "judge" or self.max_tokens or self.reasons(attempt):
             return None
         if self.cuts_short(attempt):

@@ -10,6 +10,7 @@ import openai
 
 from profbench_utils.client.attempts import Attempt
 from profbench_utils.client.endpoints import KNOWLEDGE
+from profbench_utils.client.replies.failures import Failure
 from profbench_utils.client.requests.bodies import request
 from profbench_utils.client.requests.calls import Call
 from profbench_utils.client.requests.profiles import Profile
@@ -55,11 +56,14 @@ async def fetch_batches(engine: Engine, profile: Profile) -> None:
         if not engine.options.batch:
             return
         if not profile.working or profile.checks_left:
-            await trial(engine, profile)
-            await trial(engine, profile)  # one more call alone, now as the batch will ask it
-        await engine.finish(
-            batches.run([call for call in engine.ledger.pending(engine.calls) if call.profile is profile])
-        )
+            # The second trial is one more call alone, now as the batch will ask it.
+            reason = await trial(engine, profile) or await trial(engine, profile)
+            if reason and engine.ledger.start_again_if_unbilled():  # a deployment for batches takes no live call
+                reason = await trial(engine, profile, lambda _, calls: engine.finish(batches.run(calls)))
+            if reason:
+                engine.stop(reason)
+        own = [call for call in engine.calls if call.profile is profile]
+        await engine.finish(batches.run(engine.ledger.pending(own)))
 
 
 class Batches:
@@ -75,6 +79,7 @@ class Batches:
         while calls and not engine.stopped:
             chosen = self.affordable(calls[:most])
             self.turned_away.clear()
+            remedied = {call: call.remedied for call in chosen}
             for part in _split(chosen):
                 await self.submit(part)
             await self.collect_all()
@@ -84,14 +89,14 @@ class Batches:
                 log.info(f"The account's queue is too short for {len(chosen):,} calls; batches now hold {most:,}.")
             if not most:
                 engine.stop("The account's queue has no room for a single call. Wait for its other batches to end.")
-            rounds.update(taken)
+            rounds.update(call for call in taken if call.remedied in (None, remedied[call]))  # a remedy is a free round
             calls = [call for call in calls if not rounds[call] or self.goes_again(call, rounds[call])]
 
     def goes_again(self, call: Call, rounds: int) -> bool:
         """A call that needs a larger cap does. So does one that failed, once."""
         if call.is_done() or rounds >= ROUNDS:
             return False
-        return call.note is None or (rounds == 1 and self.engine.take_spare_request())
+        return call.failure is None or (rounds == 1 and self.engine.take_spare_request())
 
     def affordable(self, calls: list[Call]) -> list[Call]:
         budget, reserved = self.ledger.budget, 0.0
@@ -116,7 +121,7 @@ class Batches:
         )
         await self.note(file.id, batch.id, attempts)
         for call in calls:
-            call.note = "The batch ended without a reply to this call."
+            call.failure = Failure("The batch ended without a reply to this call.")
 
     async def note(self, file_id: str, batch_id: str | None, attempts: dict[str, Attempt]) -> None:
         self.cache.note_batch(file_id, batch_id, self.profile.settings.key, attempts)

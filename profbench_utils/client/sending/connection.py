@@ -1,10 +1,12 @@
 """The line to an endpoint. Its key goes out in the headers, and is taken out of whatever comes back."""
 
+import asyncio
 import json
 import os
 import re
 import ssl
 from contextlib import suppress
+from functools import cache
 from ipaddress import ip_address
 from typing import Any, Self
 from urllib.parse import urlsplit
@@ -12,13 +14,15 @@ from urllib.request import getproxies, proxy_bypass
 
 import aiohttp
 
+from profbench_utils.client import sharing
 from profbench_utils.client.endpoints import KNOWLEDGE, Endpoint
 from profbench_utils.client.replies.failures import Failure
 from profbench_utils.client.replies.reading import Reply, read_reply
-from profbench_utils.client.replies.streams import join_stream
+from profbench_utils.client.replies.streams import Stream
 from profbench_utils.errors import InputError
 
 NOT_SENT = (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError, aiohttp.ClientHttpProxyError)
+USAGE_WAIT, CLOSE_WAIT = 5, 0.1  # seconds for a stream's count after its end, and for its close after its last event
 UNTRUSTED = "Its certificate is not trusted. If your organisation signs its own, set SSL_CERT_FILE to its CA file."
 
 
@@ -27,7 +31,8 @@ class Connection:
         self.endpoint, self.key = endpoint, endpoint.key()
         self.url, _, self.query = str(endpoint.url).partition("?")
         self.proxy = proxy_for(self.url)
-        self.tls = _tls_context() if self.url.startswith("https") else True
+        trusted = os.environ.get("SSL_CERT_FILE"), os.environ.get("SSL_CERT_DIR")
+        self.tls = _tls_context(trusted) if self.url.startswith("https") else True
         self.echoed_key = _in_any_escaping(self.key or "")
         self.headers = {"Authorization": f"Bearer {self.key or 'none'}", "User-Agent": "profbench-utils"}
         if self.key and endpoint.key_header:
@@ -36,9 +41,11 @@ class Connection:
             self.headers |= {name: os.environ[var] for name, var in endpoint.header_env.items() if var in os.environ}
 
     async def __aenter__(self) -> Self:
+        self.connector, self.sockets = sharing.take(asyncio.get_running_loop(), _pool)
         # The headers go with each request: those of a session would also go to a proxy, in the clear.
         self.session = aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=4, ssl=self.tls),
+            connector=self.connector,
+            connector_owner=False,
             timeout=aiohttp.ClientTimeout(sock_connect=30),
             proxy=self.proxy,
         )
@@ -46,13 +53,15 @@ class Connection:
 
     async def __aexit__(self, *_: object) -> None:
         await self.session.close()
+        if sharing.leave(asyncio.get_running_loop()):
+            await self.connector.close()
 
     async def post(self, path: str, request: dict[str, Any]) -> tuple[str, Reply]:
         """The body that came back, and what it says."""
         content, headers = json.dumps(request).encode(), self.headers | {"Content-Type": "application/json"}
         try:
             async with self.session.post(
-                self.url + path, params=self.query, data=content, headers=headers, allow_redirects=False
+                self.url + path, params=self.query, data=content, headers=headers, ssl=self.tls, allow_redirects=False
             ) as response:
                 body = await _read_body(response)
         except aiohttp.ClientError as error:
@@ -69,7 +78,9 @@ class Connection:
         """What a server tells of itself at a path beside /v1, or None."""
         url, timeout = self.url.removesuffix("/v1") + path, aiohttp.ClientTimeout(10)
         with suppress(aiohttp.ClientError, TimeoutError, ValueError):
-            async with self.session.get(url, headers=self.headers, timeout=timeout, allow_redirects=False) as response:
+            async with self.session.get(
+                url, headers=self.headers, timeout=timeout, ssl=self.tls, allow_redirects=False
+            ) as response:
                 return await response.json()
         return None
 
@@ -117,8 +128,16 @@ def _is_loopback(host: str) -> bool:
         return host == "localhost"
 
 
-def _tls_context() -> ssl.SSLContext:
-    """Trusts SSL_CERT_FILE or SSL_CERT_DIR, or else what the system does."""
+def _pool() -> tuple[aiohttp.TCPConnector, asyncio.Semaphore]:
+    """The connections of all runs on one event loop, and a count that leaves a quarter of the open files free."""
+    files = os.sysconf("SC_OPEN_MAX") if hasattr(os, "sysconf") else 0
+    sockets = files * 3 // 4 if files > 0 else 10_000
+    return aiohttp.TCPConnector(limit=0, keepalive_timeout=4), asyncio.Semaphore(sockets)
+
+
+@cache
+def _tls_context(_trusted: object) -> ssl.SSLContext:
+    """Trusts SSL_CERT_FILE or SSL_CERT_DIR, or else what the system does. Runs must share it to share connections."""
     from httpx2 import create_ssl_context  # slow to import, and a local server needs none
 
     return create_ssl_context()
@@ -136,8 +155,15 @@ def _in_any_escaping(key: str) -> re.Pattern[str]:
 async def _read_body(response: aiohttp.ClientResponse) -> str | None:
     if response.content_type != "text/event-stream" or not response.ok:
         return (await response.read()).decode(errors="replace")
-    stream = bytearray()
-    with suppress(aiohttp.ClientError):  # a line may drop after the reply's last word
-        async for piece in response.content.iter_any():
-            stream += piece
-    return join_stream(bytes(stream))
+    stream = Stream()
+    try:
+        async with asyncio.timeout(None) as deadline:
+            async for piece in response.content.iter_any():
+                stream.feed(piece)
+                if stream.has_ended:
+                    closes_at = asyncio.get_running_loop().time() + (CLOSE_WAIT if stream.is_over else USAGE_WAIT)
+                    deadline.reschedule(min(closes_at, deadline.when() or closes_at))
+    except (aiohttp.ClientError, TimeoutError, asyncio.CancelledError):
+        if not stream.has_ended:  # nothing that follows its end can lose a reply
+            raise
+    return stream.body()

@@ -2,6 +2,7 @@
 
 import asyncio
 import random
+from collections.abc import Callable
 from dataclasses import replace
 from time import monotonic
 from typing import Any
@@ -13,12 +14,13 @@ from profbench_utils.client.records.ledger import ATTEMPTS, FAILING_REPORTS, Led
 from profbench_utils.client.replies.failures import Failure
 from profbench_utils.client.replies.reading import Reply
 from profbench_utils.client.requests.calls import Call
-from profbench_utils.client.requests.remedies import LEAST_USEFUL_CAP, is_in_name, refused_field, remedy
+from profbench_utils.client.requests.remedies import LEAST_USEFUL_CAP, is_in_name, refused_field
 from profbench_utils.client.requests.settings import SHORT_CAP
 from profbench_utils.client.sending.sender import Sender
 from profbench_utils.errors import log
 
 WASTEFUL_ATTEMPTS = 3
+REFUSED_REPORTS = 20  # in a row, to doubt that the prompts are the cause
 FIRST_BACKOFF = 0.25  # seconds, doubled each time
 LONGEST_WAIT = 300
 LONGEST_REFUSAL = 130  # seconds in which nothing gets through: longer than any limit by the minute lasts
@@ -34,6 +36,8 @@ class Engine:
         self.tasks: set[asyncio.Task[Any]] = set()
         self.gate, self.landed = asyncio.Lock(), asyncio.Event()
         self.failing: set[str] = set()  # the reports whose calls have failed for good since the last reply
+        self.refused: set[str] = set()  # and those that were refused
+        self.last_failure: Failure | None = None
         self.spare_requests = spare_requests(len(ledger.pending(calls)))
         self.has_warned = False
 
@@ -64,27 +68,29 @@ class Engine:
             self.stop(self.connection.scrub(f"{type(error).__name__}: {error}"))
 
     async def ask(self, call: Call) -> None:
-        """Get an answer, or leave the reason why not in the call's note."""
-        attempt = call.next_attempt()
+        """Get an answer, or leave the reason why not in the call."""
         failures: list[Failure] = []
-        while not self.stopped and (reply := await self.send(call, attempt)):
-            failure = reply.failure
-            if not failure:
-                self.failing.clear()
-                if call.is_done() or call in self.ledger.refusals:
+        while not self.stopped:
+            remedied = call.remedied
+            if not (reply := await self.send(call, call.next_attempt())):
+                return
+            if reply.turned_away:
+                self.refused.add(call.prefix)
+                self.last_failure = reply.turned_away
+                return
+            if not (failure := reply.failure):
+                self.failing, self.refused = set(), set()
+                if call.is_done():
                     return
-                attempt = call.next_attempt()
             elif failure.is_about_account or (failure.wait or 0) > LONGEST_WAIT:
                 self.is_shut_out = failure.is_about_account
                 self.stop(self.connection.explain(failure))
-            elif failure.status and (
-                changed := remedy(call.profile, failure, reply.attempt, bool(call.native(attempt)))
-            ):
-                attempt = changed
+            elif call.remedied != remedied:
+                continue
             elif self.may_repeat(failures := [*failures, failure]):
                 await self.back_off(failure, len(failures))
             else:
-                return self.give_up(call, failure, attempt)
+                return self.give_up(call, failure, reply.attempt)
 
     def may_repeat(self, failures: list[Failure]) -> bool:
         last = failures[-1]
@@ -103,18 +109,20 @@ class Engine:
 
     def give_up(self, call: Call, failure: Failure, attempt: Attempt) -> None:
         """Leave the call unanswered, and stop the run if the fault is not this prompt's own."""
-        field = refused_field(call.settings, failure, attempt, has_pdf=False) if failure.status in (400, 422) else None
-        if is_in_name(call.settings, failure, field):
-            self.stop(f"The endpoint refuses this --{field}, and the results would be named after it. {failure}")
+        field = refused_field(call, failure, attempt) if failure.status in (400, 422) else None
+        if is_in_name(call.settings, field):
+            advice = call.settings.endpoint.effort_advice if field == "effort" else ""
+            self.stop(
+                f"The endpoint refuses this --{field}, and the results would be named after it. {failure} {advice}"
+            )
         elif not failure.was_sent and not self.ledger.new:
             self.is_shut_out = True
             self.stop(self.connection.explain(failure))
         elif failure.is_fatal:
             self.stop(self.connection.explain(failure))
-        elif failure.is_transient or failure.status == 403:
+        elif not failure.is_about_size:
             self.failing.add(call.prefix)
-            if len(self.failing) >= FAILING_REPORTS:
-                self.stop(f"The endpoint keeps failing. {self.connection.explain(failure)}")
+            self.last_failure = failure
 
     async def back_off(self, failure: Failure, failures: int) -> None:
         if not self.has_warned:
@@ -125,17 +133,32 @@ class Engine:
 
     async def send(self, call: Call, attempt: Attempt) -> Reply | None:
         """One HTTP request, or None if the run has stopped."""
-        async with self.gate:
-            await self.until_saved()
-            attempt, worst = await self.afford(call, attempt) if self.ledger.budget.is_limited else (attempt, 0.0)
-            ticket = 0 if self.stopped else await self.sender.turn(call, attempt)
-        if self.stopped:
-            return None
-        with self.ledger.in_flight(call, attempt, worst):
-            body, reply = await self.sender.send(call, attempt, ticket)
-        self.ledger.record(call, body, reply)
+        async with self.connection.sockets:
+            async with self.gate:
+                await self.until_saved()
+                if not await self.wait_until(self.is_answering) and self.last_failure:
+                    self.ledger.refusals.clear()
+                    self.stop(f"The endpoint keeps failing. {self.connection.explain(self.last_failure)}")
+                attempt, worst = await self.afford(call, attempt) if self.ledger.budget.is_limited else (attempt, 0.0)
+                ticket = 0 if self.stopped else await self.sender.turn(call, attempt)
+            if self.stopped:
+                return None
+            with self.ledger.in_flight(call, attempt, worst):
+                body, reply = await self.sender.send(call, attempt, ticket)
+            self.ledger.record(call, body, reply)
         self.landed.set()
         return reply
+
+    def is_answering(self) -> bool:
+        """Whatever their words, errors on report after report are the endpoint's and not the prompts'."""
+        return len(self.failing) < FAILING_REPORTS and len(self.refused) < REFUSED_REPORTS
+
+    async def wait_until(self, holds: Callable[[], bool]) -> bool:
+        """False if it does not hold even when no call is left in flight."""
+        while not holds() and self.sender.in_flight:
+            self.landed.clear()
+            await self.landed.wait()
+        return holds()
 
     async def until_saved(self) -> None:
         """Nothing more is bought while a reply waits to be stored."""
@@ -150,18 +173,18 @@ class Engine:
             self.stop(f"{cache.path} cannot be written: {cache.trouble}.")
 
     async def afford(self, call: Call, attempt: Attempt) -> tuple[Attempt, float]:
-        """Wait until the call's worst case fits the budget. A call that is alone may get a lower cap to fit."""
+        """Wait until the call's worst case fits the budget. Alone, it may get fewer searches or a lower cap to fit."""
         budget, settings, worst = self.ledger.budget, call.settings, self.ledger.price.worst(call, attempt)
-        while worst > budget.left and self.sender.in_flight:
-            self.landed.clear()
-            await self.landed.wait()
+        await self.wait_until(lambda: worst <= budget.left)
         cap = settings.cap(attempt)
         least = max(SHORT_CAP if attempt.is_check else LEAST_USEFUL_CAP, 2 * self.sender.longest_reply)
         while worst > budget.left:
-            cap //= 2
-            if cap < least or settings.cap_sets_effort:
+            if (searches := settings.values(attempt)["searches"]) > 1:
+                attempt = replace(attempt, affordable_searches=searches - 1)
+            elif (cap := cap // 2) >= least and not settings.cap_sets_effort:
+                attempt = replace(attempt, affordable_cap=cap)
+            else:
                 self.stop(budget.exhaust(worst))
                 break
-            attempt = replace(attempt, affordable_cap=cap)
             worst = self.ledger.price.worst(call, attempt)
         return attempt, worst

@@ -25,8 +25,8 @@ async def fetch(engine: Engine) -> None:
                     from profbench_utils.client.sending.batch import fetch_batches  # its SDK is slow to import
 
                     await fetch_batches(engine, profile)
-                if not in_batches:
-                    await trial(engine, profile)
+                if not in_batches and (reason := await trial(engine, profile)):
+                    engine.stop(reason)
             if not in_batches:
                 await dispatch(engine, ledger.pending(engine.calls))
             await engine.finish(engine.until_saved())

@@ -45,6 +45,10 @@ async def _share_cache(engine: Engine, groups: deque[deque[Call]]) -> None:
     finished: asyncio.Queue[asyncio.Task[Any]] = asyncio.Queue()
     running, queued, throttle = 0, sum(map(len, warm)), engine.sender.throttle
     while running or ((cold or warm) and not engine.stopped):
+        if (
+            engine.failing or engine.refused
+        ):  # reports that always fail tend to be neighbours, and must not block others
+            random.shuffle(cold)
         while running < throttle.limit and not engine.stopped:
             # With many calls in flight, warm enough for the next, wider round. Any earlier, the server may forget.
             runs_low = not warm or queued < min(3 * (throttle.limit - 8), throttle.ceiling - 8)
@@ -67,8 +71,6 @@ async def _share_cache(engine: Engine, groups: deque[deque[Call]]) -> None:
                 await asyncio.sleep(0)
         task = await finished.get()
         running -= 1
-        if engine.failing:  # reports that always fail tend to be neighbours, and must not block the rest in every run
-            random.shuffle(cold)
         if task in warming:
             warm.append(warming.pop(task))
         engine.reap(task)

@@ -28,7 +28,8 @@ class Sender:
         self.slots: int | None = None  # at a server where each has a prompt cache of its own
 
     async def turn(self, call: Call, attempt: Attempt) -> int:
-        return await self.throttle.turn(call.tokens_in(attempt)[0] + self.longest_reply if self.options.tpm else 0)
+        tokens_out = call.settings.cap(attempt) if self.endpoint.counts_cap else self.longest_reply
+        return await self.throttle.turn(call.tokens_in(attempt)[0] + tokens_out if self.options.tpm else 0)
 
     async def send(self, call: Call, attempt: Attempt, ticket: int) -> tuple[str, Reply]:
         """The body that came back, and what it says."""
