@@ -34,6 +34,7 @@ class Attempt:
     affordable_cap: int | None = None  # the most tokens that the cost limit can pay for
     affordable_searches: int | None = None
     context: int | None = None  # tokens, at a server that cuts longer prompts in silence
+    is_follow_up: bool = False  # asks a judge for one word, after a reply with no plain verdict
 
     @property
     def is_check(self) -> bool:
@@ -55,11 +56,11 @@ class Attempt:
 
     def at(self, step: str) -> "Attempt":
         """The same request at another step, with that step's cap."""
-        return Attempt(self.fixed(cap=None).fixes, step)
+        return Attempt(self.fixed(cap=None).fixes, step, is_follow_up=self.is_follow_up)
 
     def stored(self) -> dict[str, Any]:
         values = vars(self.fixes) | {"omit": None, "budget": self.affordable_cap, "context": self.context}
-        values["searches"] = self.affordable_searches
+        values |= {"searches": self.affordable_searches, "follow_up": self.is_follow_up}
         given = {name: value for name, value in values.items() if value}
         return given | dict.fromkeys(sorted(self.fixes.omit)) | STEPS[self.step]
 
@@ -71,7 +72,9 @@ def read_attempt(text: str) -> Attempt:
     step = steps[0] if steps else "check" if "check" in stored else "planned"
     omit = frozenset(name for name, value in stored.items() if value is None)
     fixes = Fixes(omit, stored.get("cap"), stored.get("cap_field"), stored.get("stream"))
-    return Attempt(fixes, step, stored.get("budget"), stored.get("searches"), stored.get("context"))
+    return Attempt(
+        fixes, step, stored.get("budget"), stored.get("searches"), stored.get("context"), "follow_up" in stored
+    )
 
 
 @lru_cache

@@ -18,6 +18,7 @@ from profbench_utils.study.store import check_name, read_run
 
 NO_VERDICT = "The reply holds no verdict."
 NO_ROOM = "The model used up its output cap before giving a verdict."
+FOLLOWED_UP = "The reply was not plain, so the judge was asked for one word."
 REFUSED = "The endpoint or the model refused the prompt."
 EMPTY_REPORT = "The report is empty, so no call was made."
 OTHER_PROMPT = "The prompt is not the paper's."
@@ -139,7 +140,13 @@ def judge_calls(pairs: pd.DataFrame, template: str, client: Client) -> list[Call
     split, fill_once = template.index("{criterion}"), cache(fill)
     texts = pairs[["response", "prompt", "criterion", "sample"]].fillna("").itertuples(index=False)
     return [
-        Call(profiles[hard], fill_once(template[:split], *row[:2]), fill(template[split:], *row[:3]), row.sample)
+        Call(
+            profiles[hard],
+            fill_once(template[:split], *row[:2]),
+            fill(template[split:], *row[:3]),
+            row.sample,
+            report=row.response,
+        )
         for hard, row in zip(is_hard, texts, strict=True)
     ]
 
@@ -149,7 +156,11 @@ def verdict_row(call: Call, client: Client) -> Record:
     if not answer:
         return {"note": call.why_unanswered()} | client.usage(call)
     verdict, note = call.verdict(), None
-    if not call.is_done():
+    if answer.attempt.is_follow_up:
+        answer, note = call.followed(), NO_VERDICT if verdict is None else FOLLOWED_UP
+    elif verdict is None and call.next_attempt().is_follow_up:
+        note = f"The reply is not plain, and its follow-up is still to come. {call.failure or ''}".strip()
+    elif not call.is_done():
         verdict, note = None, str(call.failure or "The reply needs a larger cap, which the next run gives it.")
     elif answer.refused:
         note = REFUSED

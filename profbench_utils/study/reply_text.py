@@ -105,7 +105,9 @@ def parse_verdict(reply: str | None) -> bool | None:
 
 def echoes(reply: str, report: str) -> bool:
     """Whether what is read from the reply rests on sentences copied from the report, which need bear no marks."""
-    return len(reply.split()) > 1 and parse_verdict(without_copies(reply, report)) != parse_verdict(reply)
+    visible = strip_thinking(reply)
+    said = reply if visible != reply and _MARKERS.search(report) else visible  # a thinking tag can be copied too
+    return len(said.split()) > 1 and parse_verdict(without_copies(said, report)) != parse_verdict(visible)
 
 
 def answers_first(reply: str) -> bool:

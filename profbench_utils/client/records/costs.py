@@ -70,10 +70,10 @@ class Price:
             return self.of(reply.tokens_in, reply.tokens_out)
         return reply.cost_usd
 
-    def worst(self, call: Call, attempt: Attempt) -> float:
+    def worst(self, call: Call, attempt: Attempt, more_tokens_in: int = 0) -> float:
         settings = call.settings
         surcharge = 1.25 if settings.traits.cache_mark else 1  # for writing to the cache
-        tokens_in, tokens_out = call.tokens_in(attempt)[1], settings.cap(attempt)
+        tokens_in, tokens_out = call.tokens_in(attempt)[1] + more_tokens_in, settings.cap(attempt)
         if searches := settings.values(attempt)["searches"]:  # after each, the model may read its whole context again
             context = self._look_up(1, 1)[1] or LARGEST_CONTEXT
             if settings.endpoint.search == "tool":  # its results are bounded, and each turn may have a cap of its own

@@ -5,7 +5,7 @@ import statistics
 from profbench_utils.client.attempts import Attempt
 from profbench_utils.client.records.costs import Price, total
 from profbench_utils.client.records.ledger import Ledger, spare_requests
-from profbench_utils.client.requests.calls import Call
+from profbench_utils.client.requests.calls import FOLLOW_UP, Call
 from profbench_utils.client.requests.departures import departures
 from profbench_utils.client.requests.profiles import Profile
 from profbench_utils.client.requests.settings import SHORT_CAP, Settings
@@ -27,7 +27,9 @@ def estimate(summary: Summary, ledger: Ledger, calls: list[Call]) -> None:
         length = lengths[call.profile] or _typical_length(settings, attempt)
         sizes.append((call.tokens_in(attempt)[0], min(length, settings.cap(attempt))))
         found.update(departures(call.profile, attempt))
-    summary.calls, summary.departures = len(pending), sorted(found)
+    unasked = [size for size, call in zip(sizes, pending, strict=True) if not call.sound]
+    sizes += [(sum(size), size[1]) for size in unasked[: round(len(unasked) * _share_followed_up(calls))]]
+    summary.calls, summary.departures = len(sizes), sorted(found)
     summary.tokens_in, summary.tokens_out = sum(size[0] for size in sizes), sum(size[1] for size in sizes)
     summary.cost, summary.billed = total(price.of(*size) for size in sizes), None
     if not pending:
@@ -38,6 +40,14 @@ def estimate(summary: Summary, ledger: Ledger, calls: list[Call]) -> None:
             "Whether this model thinks is not known. If it does, it will cost more than is likely here."
         )
     summary.worst_cost = _bound(pending, calls, price) if price.is_known else None
+
+
+def _share_followed_up(calls: list[Call]) -> float:
+    """Of the answers so far, those that needed a follow-up or still do."""
+    answers = [(call.profile, answer) for call in calls if (answer := call.answer())]
+    return sum(bool(own.attempt.is_follow_up or profile.follow_up(own)) for profile, own in answers) / (
+        len(answers) or 1
+    )
 
 
 def _mean_length(calls: list[Call], profile: Profile) -> int | None:
@@ -73,6 +83,9 @@ def _steps(call: Call, price: Price) -> list[float]:
     if attempt and attempt.is_check and not call.settings.max_tokens:  # once checked, a call starts a step lower
         costs.append(price.worst(call, Attempt().fixed(cap=SHORT_CAP)))
     while attempt is not None:
-        costs.append(price.worst(call, attempt.fixed(cap=max(SHORT_CAP, call.settings.cap(attempt)))))
-        attempt = call.settings.larger(attempt)
+        last = attempt.fixed(cap=max(SHORT_CAP, call.settings.cap(attempt)))
+        costs.append(price.worst(call, last))
+        attempt = None if attempt.is_follow_up else call.settings.larger(attempt)
+    if call.settings.role == "judge" and not last.is_follow_up:  # a follow-up also reads the reply before it
+        costs.append(price.worst(call, last, more_tokens_in=call.settings.cap(last) + len(FOLLOW_UP)))
     return costs

@@ -14,7 +14,7 @@ def request(call: Call, attempt: Attempt, effort_as: str | None = None) -> tuple
     """The path to post to, and the body. `effort_as` is for a server that turned out to be of a known kind."""
     settings, values = call.settings, call.settings.values(attempt)
     content, body = _content(call, attempt, values)
-    messages = [*call.history, {"role": "user", "content": content}]
+    messages = [*call.history, {"role": "user", "content": content}, *call.later_turns(attempt)]
     body |= {"model": settings.model} | {name: values[name] for name in ("temperature", "top_p", "stream")}
     if settings.search and settings.endpoint.search == "responses":
         path, body = "/responses", body | _responses_fields(messages, values)

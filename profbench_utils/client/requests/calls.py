@@ -14,12 +14,14 @@ from profbench_utils.client.replies.reading import Reply
 from profbench_utils.client.requests.documents import Document
 from profbench_utils.client.requests.profiles import Profile
 from profbench_utils.client.requests.settings import DIGEST_LENGTH, Settings
+from profbench_utils.study.reply_text import echoes
 
 CHARACTERS_PER_TOKEN = 3.2  # ProfBench's judge prompts, by Table 2
 TEMPLATE_TOKENS = 200  # that a server may add around the messages
 PDF_PAGE_TOKENS = 1000  # the page image, which is billed beside its text
 SEARCH_TOKENS = 240_000  # o3's mean in Table 4
 SMALLEST_CUT = 256  # tokens. No context leaves less of a prompt, so a lower count is a placeholder
+FOLLOW_UP = "So does the response satisfy the criterion? Only answer Yes or No."
 
 
 @dataclass(slots=True, eq=False)
@@ -30,6 +32,7 @@ class Call:
     sample: int = 0
     documents: Sequence[Document] = ()
     history: Sequence[dict[str, Any]] = ()  # earlier turns of a conversation
+    report: str = ""  # the part of the prompt that is judged
     key: str = field(init=False)
     replies: list[Reply] = field(default_factory=list, init=False)  # all that were paid for
     sound: list[Reply] = field(default_factory=list, init=False)  # those that answer the question
@@ -58,10 +61,20 @@ class Call:
         native = self.native(attempt)
         return "".join(d.as_text() for d in self.documents if d not in native) + self.prefix + self.rest
 
+    def followed(self) -> Reply:
+        """The reply that a follow-up is about."""
+        return next(reply for reply in reversed(self.sound) if not reply.attempt.is_follow_up)
+
+    def later_turns(self, attempt: Attempt) -> list[dict[str, Any]]:
+        if not attempt.is_follow_up:
+            return []
+        return [{"role": "assistant", "content": self.followed().text}, {"role": "user", "content": FOLLOW_UP}]
+
     def tokens_in(self, attempt: Attempt) -> tuple[int, int]:
         """The likely tokens in, and the most before any search: no token is shorter than a byte."""
         pages = [page for document in self.native(attempt) for page in document.pages]
-        size = len("".join([self.text(attempt), *pages, *(str(turn["content"]) for turn in self.history)]).encode())
+        turns = [str(turn["content"]) for turn in (*self.history, *self.later_turns(attempt))]
+        size = len("".join([self.text(attempt), *pages, *turns]).encode())
         images, found = len(pages) * PDF_PAGE_TOKENS, SEARCH_TOKENS if self.settings.search else 0
         return int(size / CHARACTERS_PER_TOKEN) + images + found, size + TEMPLATE_TOKENS + 3 * images
 
@@ -70,6 +83,7 @@ class Call:
         if not (reply.ending or reply.failure or reply.may_have_broken_off):
             self._infer_ending(reply)
         reply.failure = reply.failure or self._fault(reply)
+        reply.echoes = bool(self.report) and echoes(reply.content, self.report)
         self.replies.append(reply)
         self.failure = reply.failure
         if not reply.failure:
@@ -130,7 +144,7 @@ class Call:
 
     def is_done(self) -> bool:
         answer = self.answer()
-        return answer is not None and not self.profile.next_attempt(answer)
+        return answer is not None and not (self.profile.next_attempt(answer) or self.profile.follow_up(answer))
 
     def why_unanswered(self) -> str:
         return str(self.failure or "Not asked yet.")
@@ -138,8 +152,8 @@ class Call:
     def next_attempt(self) -> Attempt:
         """Follows from replies alone, so a restart sends what an unbroken run would have."""
         answer = self.answer()
-        larger = self.profile.next_attempt(answer) if answer else None
-        return self.remedied or larger or self.profile.first_attempt()
+        again = answer and (self.profile.next_attempt(answer) or self.profile.follow_up(answer))
+        return self.remedied or again or self.profile.first_attempt()
 
 
 @lru_cache(maxsize=64)

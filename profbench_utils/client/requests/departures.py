@@ -14,6 +14,8 @@ def departures(profile: Profile, attempt: Attempt) -> Iterator[str]:
     settings = profile.settings
     paper, values = settings.paper(attempt), settings.values(attempt)
     labels = {"temperature": "temperature", "top_p": "top_p", "cap": "the output cap"}
+    if attempt.is_follow_up:
+        yield "Where a reply gave no plain verdict, the judge was asked for one word."
     if attempt.step == "long":
         yield f"A reply that ran past {REASONS_CAP:,} tokens was asked for again with the reasoning settings."
     elif attempt.thinks:

@@ -79,6 +79,8 @@ class Profile:
 
     def next_attempt(self, reply: Reply) -> Attempt | None:
         """How to ask again, if a judge was cut off before its verdict or the model turns out to think."""
+        if reply.attempt.is_follow_up:
+            return None
         thinks = reply.thought and (reply.attempt.is_check or reply.attempt.step == "probe") and not reply.refused
         if not thinks and not (reply.cut and self.settings.role == "judge" and self.verdict(reply) is None):
             return None
@@ -86,6 +88,14 @@ class Profile:
         if attempt and attempt.thinks and reply.text.strip() and not reply.thought:
             return attempt.at("long")  # or thinking whose opening tag was in the prompt
         return attempt
+
+    def follow_up(self, reply: Reply) -> Attempt | None:
+        """How to ask for one word, if a judge finished its reply and gave no plain verdict."""
+        if self.settings.role != "judge" or reply.cut or reply.refused or reply.verdict is not None:
+            return None
+        return (
+            None if reply.attempt.is_follow_up else Attempt(reply.attempt.fixes, reply.attempt.step, is_follow_up=True)
+        )
 
     def learn(self, reply: Reply, is_own: bool) -> None:
         """Take in a sound reply. Stored ones pass through here too, so a restart knows what an unbroken run would.
@@ -102,7 +112,9 @@ class Profile:
         self.thinking_replies += reply.thought or (reply.tokens_out is None and "effort" in attempt.fixes.omit)
         self.tiers.add(reply.tier)
         goes_again = self.next_attempt(reply) is not None
-        if attempt.step == "check" or (is_own and attempt.is_check):
+        if attempt.is_follow_up:  # a judge that needs one before it has passed its checks does not answer first
+            self.explains |= has_verdict and attempt.is_check and is_own and self.checks_left > 0
+        elif attempt.step == "check" or (is_own and attempt.is_check):
             self._check(reply, is_own, has_verdict, goes_again)
         if goes_again:
             return

@@ -22,7 +22,7 @@ from profbench_utils.errors import log
 
 MAX_REQUESTS, MAX_BYTES = 50_000, 200_000_000
 FIRST_POLL, LONGEST_POLL = 0.5, 60  # seconds
-ROUNDS = 3  # enough to raise a judge's cap twice
+ROUNDS = 4  # enough to raise a judge's cap twice, and to follow up
 ENDINGS = ("completed", "failed", "expired", "cancelled")
 
 
@@ -93,7 +93,7 @@ class Batches:
             calls = [call for call in calls if not rounds[call] or self.goes_again(call, rounds[call])]
 
     def goes_again(self, call: Call, rounds: int) -> bool:
-        """A call that needs a larger cap does. So does one that failed, once."""
+        """A call that needs a larger cap or a follow-up does. So does one that failed, once."""
         if call.is_done() or rounds >= ROUNDS:
             return False
         return call.failure is None or (rounds == 1 and self.engine.take_spare_request())
