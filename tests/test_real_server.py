@@ -15,6 +15,7 @@ from pathlib import Path
 import pytest
 
 from data.example.source.server import MODEL, serve
+from profbench_utils.models.verdicts import FOLLOWED_UP
 from profbench_utils.readers.loading import load
 from profbench_utils.study.store import read_study
 from tests import llama_server
@@ -143,6 +144,18 @@ def test_a_reply_without_a_verdict_is_unscored_and_not_asked_for_again(server: S
     before = server.calls()
     profbench(*command, exits=3)
     assert server.calls() == before
+
+
+def test_a_reply_that_is_not_plain_is_followed_up_once(server: Server, written: Path) -> None:
+    template = written.parent / "baker.txt"
+    template.write_text("{response}\n{criterion}\nWho runs the bakery? Answer in one short sentence.")
+    before = server.calls()
+    for _ in range(2):
+        profbench("judge", written, *server.options, "--template", template)
+        assert server.calls() == before + 4
+    verdicts = read_study(written).verdicts
+    assert verdicts["reply"].str.contains("Venn").all()
+    assert verdicts["note"].tolist() == [FOLLOWED_UP] * 2
 
 
 def test_llama_server_reads_no_more_afresh_by_default_than_one_call_at_a_time(gguf: Path, tmp_path: Path) -> None:

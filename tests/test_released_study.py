@@ -9,6 +9,7 @@ import pandas as pd
 import pytest
 
 import profbench_utils as pb
+from profbench_utils.client.requests.profiles import Profile
 
 RELEASED = Path(__file__).parent / "fixtures" / "released-study"
 ADDRESS = {"base_url": "http://127.0.0.1:18741/v1", "price": "1,2"}  # a cache key covers the address
@@ -63,7 +64,9 @@ def test_it_opens_whole(folder):
 
 
 @pytest.mark.parametrize("deleted", [[], ["verdicts"], ["reports", "verdicts"]])
-def test_it_is_rebuilt_from_its_cache_with_no_calls(folder, tmp_path, deleted):
+def test_it_is_rebuilt_from_its_cache_with_no_calls(folder, tmp_path, deleted, monkeypatch):
+    assert pb.judge(folder, "plain", dry_run=True, **ADDRESS).calls == 1  # a follow-up to "I cannot tell."
+    monkeypatch.setattr(Profile, "follow_up", lambda *_: None)
     for part in deleted:
         shutil.rmtree(folder / part)
     summaries = run_again(folder, tmp_path)

@@ -98,7 +98,7 @@ def test_a_judge_that_gives_no_verdicts_is_stopped_early(make_study, serve, opti
 
 def test_a_reply_that_takes_back_its_opening_fails_the_check(study, serve):
     server = serve(lambda request: writes("Yes , it does. Wait. No." if server.count == 2 else "Yes")(request))
-    assert models.judge(study, "m", base_url=server.url).unscored == 1
+    assert models.judge(study, "m", base_url=server.url).calls == 18 + 1
     assert {request.cap for request in server.requests} == {2048}
 
 

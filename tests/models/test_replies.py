@@ -147,11 +147,11 @@ def test_an_answer_with_no_verdict_is_kept_and_bought_again_only_on_request(stud
     server = serve(lambda request: ok("I cannot tell.") if is_chosen(request) else None)
     for _ in range(2):
         assert models.judge(study, "m", base_url=server.url).unscored == 1
-    assert server.count == 18
+    assert server.count == 18 + 1  # its follow-up
     assert verdicts(study).dropna(subset="note")["reply"].tolist() == ["I cannot tell."]
     server.script = None
     assert models.judge(study, "m", base_url=server.url, retry_unscored=True).unscored == 0
-    assert server.count == 19
+    assert server.count == 20
 
 
 def test_thinking_that_fills_the_cap_is_unscored_but_its_cost_counts(make_study, serve):

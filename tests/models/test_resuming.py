@@ -204,7 +204,7 @@ def test_a_study_copied_without_its_cache_buys_nothing_again(study, serve):
         models.generate(study, "g", base_url=server.url)
         models.judge(study, "m", base_url=server.url)
         (study / "replies.sqlite").unlink(missing_ok=True)
-        assert (server.count, verdicts(study)["verdict"].count(), verdicts(study)["reply"].count()) == (26, 16, 24)
+        assert (server.count, verdicts(study)["verdict"].count(), verdicts(study)["reply"].count()) == (34, 16, 24)
 
 
 def test_a_cache_that_is_damaged_or_from_the_future_is_left_alone(study, serve):
@@ -218,8 +218,9 @@ def test_a_cache_that_is_damaged_or_from_the_future_is_left_alone(study, serve):
 
 
 def test_unscored_pairs_exit_with_3(study, serve):
-    run = profbench("judge", study, "--model", "m", "--base-url", serve(lambda _: ok("Perhaps")).url)
-    assert "18 unscored: The reply holds no verdict." in run.communicate()[0]
+    server = serve(lambda _: ok("Perhaps"))
+    run = profbench("judge", study, "--model", "m", "--base-url", server.url, "--generator", "o3")
+    assert "6 unscored: The reply holds no verdict." in run.communicate()[0]
     assert run.returncode == 3
 
 
