@@ -26,6 +26,7 @@ _WRAPPERS = re.compile(
 _MENTION = re.compile(r"""(\w |.?[`"'(])\|[ `"'.,;:)]""")
 
 _MARKUP = re.compile(r"\\text(?:bf)?|</(?:answer|verdict)>|<\|end_of_box\|>|[*_`#>\"'“”‘’$\[\](){}]")  # noqa: RUF001
+_BLOCK_MARK = re.compile(r"^[ \t]*+(?:>|```\w*)", re.MULTILINE)
 _BOX = re.compile(r"<(?:answer|verdict)>|\\boxed|<\|begin_of_box\|>")
 
 _MEANS_YES = {"yes", "true", "1", "met", "satisfied", "pass"}
@@ -103,11 +104,21 @@ def parse_verdict(reply: str | None) -> bool | None:
     return verdicts.pop() if len(verdicts) == 1 else None
 
 
-def echoes(reply: str, report: str) -> bool:
-    """Whether what is read from the reply rests on sentences copied from the report, which need bear no marks."""
+def is_in_doubt(reply: str, report: str) -> bool:
+    """Whether the report shows that the marks of quotation in the reply mislead about its verdict.
+
+    Sentences may be copied without any, and a judge may set its own conclusion in a block.
+    """
     visible = strip_thinking(reply)
     said = reply if visible != reply and _MARKERS.search(report) else visible  # a thinking tag can be copied too
-    return len(said.split()) > 1 and parse_verdict(without_copies(said, report)) != parse_verdict(visible)
+    if len(said.split()) < 2:
+        return False
+    own = without_copies(said, report)
+    unmarked = _BLOCK_MARK.sub("", own)
+    if unmarked == visible:
+        return False
+    verdict = parse_verdict(visible)
+    return parse_verdict(own) != verdict or parse_verdict(unmarked) not in (verdict, None)
 
 
 def answers_first(reply: str) -> bool:

@@ -2,7 +2,7 @@ import random
 
 import pytest
 
-from profbench_utils.study.reply_text import answers_first, echoes, has_thinking, parse_verdict, strip_thinking
+from profbench_utils.study.reply_text import answers_first, has_thinking, is_in_doubt, parse_verdict, strip_thinking
 
 YES = ["Yes", "yes", "\u200bYes", "Yes.", "\n\nYes", "**Yes**", "Yes, it gives the", "Yes it does", "True", "1"]
 YES += ["Answer: Yes", "The rate is given.\n\nYes", "\uff39\uff45\uff53", "Yes, no errors appear", '{"verdict": "yes"}']
@@ -263,10 +263,10 @@ def test_a_passage_copied_without_marks_is_noticed_wherever_it_would_change_the_
     rng, changed = random.Random(0), 0
     for _ in range(500):
         report, reply, without = quoting(rng, marked=False)
-        assert not echoes(without, "# Memo\nYes.\nNo.\nThe NPV is 4.2m.")
+        assert not is_in_doubt(without, "# Memo\nYes.\nNo.\nThe NPV is 4.2m.")
         if parse_verdict(reply) not in (parse_verdict(without), None):
             changed += 1
-            assert echoes(reply, report), reply
+            assert is_in_doubt(reply, report), reply
     assert changed > 20
 
 

@@ -29,7 +29,7 @@ class Reply:
     ending_is_inferred: bool = False
     may_have_broken_off: bool = False  # a stream that ended with no finish reason
     thought: bool = False
-    echoes: bool = False  # its verdict may be the words of the report that it judges
+    is_in_doubt: bool = False  # beside the report, it is not clear whose words its verdict is in
     failure: Failure | None = None
     turned_away: Failure | None = None  # the error by which the prompt was refused, at no cost
     model: str | None = None
@@ -55,7 +55,7 @@ class Reply:
 
     @property
     def verdict(self) -> bool | None:
-        return None if self.refused or self.echoes else _parse_verdict(self.text)
+        return None if self.refused or self.is_in_doubt else _parse_verdict(self.text)
 
     @property
     def may_have_thought(self) -> bool:

@@ -14,7 +14,7 @@ from profbench_utils.client.replies.reading import Reply
 from profbench_utils.client.requests.documents import Document
 from profbench_utils.client.requests.profiles import Profile
 from profbench_utils.client.requests.settings import DIGEST_LENGTH, Settings
-from profbench_utils.study.reply_text import echoes
+from profbench_utils.study.reply_text import is_in_doubt
 
 CHARACTERS_PER_TOKEN = 3.2  # ProfBench's judge prompts, by Table 2
 TEMPLATE_TOKENS = 200  # that a server may add around the messages
@@ -83,7 +83,7 @@ class Call:
         if not (reply.ending or reply.failure or reply.may_have_broken_off):
             self._infer_ending(reply)
         reply.failure = reply.failure or self._fault(reply)
-        reply.echoes = bool(self.report) and echoes(reply.content, self.report)
+        reply.is_in_doubt = bool(self.report) and is_in_doubt(reply.content, self.report)
         self.replies.append(reply)
         self.failure = reply.failure
         if not reply.failure:
