@@ -53,6 +53,7 @@ class Attempt:
     def fixed(self, **values: Any) -> Self:
         return replace(self, fixes=replace(self.fixes, omit=self.fixes.omit - set(values), **values))
 
+    @lru_cache  # noqa: B019
     def at(self, step: str) -> "Attempt":
         """The same request at another step, with that step's cap."""
         return Attempt(self.fixed(cap=None).fixes, step)

@@ -47,23 +47,26 @@ class Client:
         levels = [Settings(role, asked["model"], endpoint, effort, **chosen) for effort in efforts]
         is_named = bool(re.search(rf"(?<![a-z]){asked['effort']}(?![a-z])", name.lower()))
         if self.study:
-            run = self._separate_run(runs_with_results(self.study, role, asked), levels)
+            run = self._separate_run(self.study, role, asked, levels)
             self.profiles = [
                 Profile(replace(level, run=run), "check", options.is_offline, is_named) for level in levels
             ]
         else:
             self.profiles = [Profile(level, "grade check", not level.max_tokens, is_named) for level in levels]
 
-    def _separate_run(self, holders: dict[str, Record], levels: list[Settings]) -> str | None:
+    def _separate_run(self, study: Path, role: Role, asked: Record, levels: list[Settings]) -> str | None:
         """The name, if it needs replies of its own: a second name for the same settings is a second experiment."""
         name = self.summary.name
+        with Cache(study, create=False) as cache:  # its results may have been deleted or never saved
+            has_own = any(cache.has_replies(replace(level, run=name).key) for level in levels)
+            owner = cache.owner(self.experiment)
+        if self.earlier.get("settings") == asked and (has_own if "run" in self.earlier else owner == name):
+            return self.earlier.get("run")  # known without reading any results
+        holders = runs_with_results(study, role, asked)
         if name in holders:
             return holders[name].get("run")
-        if any("run" not in record for record in holders.values()):
-            return name
-        with Cache(self.study, create=False) as cache:  # its results may have been deleted or never saved
-            has_own = any(cache.has_replies(replace(level, run=name).key) for level in levels)
-            return name if has_own or cache.owner(self.experiment) not in (None, name) else None
+        is_taken = owner not in (None, name) or any("run" not in record for record in holders.values())
+        return name if has_own or is_taken else None
 
     def __enter__(self) -> Self:
         with ExitStack() as stack:

@@ -24,7 +24,7 @@ from profbench_utils.models.verdicts import (
 from profbench_utils.readers.loading import folder_of, updates_study
 from profbench_utils.study.plans import Plan
 from profbench_utils.study.reply_text import strip_thinking
-from profbench_utils.study.schema import PAIR, Record, Study, choose, positions
+from profbench_utils.study.schema import PAIR, Record, Study, choose, conform, positions
 from profbench_utils.study.store import check_name, read_run, read_study, save_verdicts
 
 
@@ -116,33 +116,40 @@ def run_judge(
     path: Path, pairs: pd.DataFrame, name: str, settings: Record, options: Options, labelled: bool = False
 ) -> Summary:
     with options.claim(path, "judge", name, settings):
-        if not is_local(settings.get("model", "")):
+        earlier, old_rows = read_run(path, "judge", name)
+        if not is_local(settings.get("model", "")) and earlier.get("settings") != settings:
             check_name(path, "judge", name, settings)
-        limited = _labelled_only(path, name, set(pairs["generator"]), labelled)
+        limited = _labelled_only(earlier, old_rows, set(pairs["generator"].unique()), labelled)
 
         def save(record: Record, rows: pd.DataFrame) -> None:
             record = {key: value for key, value in record.items() if key != "labelled_only"}
-            save_verdicts(path, name, record | {"labelled_only": limited} if limited else record, rows)
+            record |= {"labelled_only": limited} if limited else {}
+            if record != earlier or not _are_same(rows, old_rows):
+                save_verdicts(path, name, record, rows)
 
         if "plan" in settings:
             graded = _follow(path, pairs, Plan(**settings["plan"]), name, options)
         else:
             graded = grade_pairs(path, pairs, name, settings, options, save)
+        inherited = earlier.get("departures", []) if old_rows["verdict"].notna().any() else []
+        graded[1]["departures"] = [*graded[1].get("departures", []), *inherited]
         return graded[0] if options.dry_run or options.export_batch else _conclude(path, graded, save, options)
 
 
-def _labelled_only(path: Path, name: str, generators: set[str], labelled: bool) -> list[str]:
+def _are_same(rows: pd.DataFrame, stored: pd.DataFrame) -> bool:
+    in_order = conform("verdicts", rows.sort_values(PAIR))
+    return in_order.drop(columns="judge").equals(stored.drop(columns="judge"))
+
+
+def _labelled_only(record: Record, rows: pd.DataFrame, generators: set[str], labelled: bool) -> list[str]:
     """The generators on which the judge will owe only labelled pairs: those that no full run has begun."""
-    record, rows = read_run(path, "judge", name)
     before = set(record.get("labelled_only", []))
     return sorted(before | (generators - set(rows["generator"])) if labelled else before - generators)
 
 
 def _conclude(path: Path, graded: Graded, save: Save, options: Options) -> Summary:
     summary, record, rows = graded
-    earlier, old_rows = read_run(path, "judge", summary.name)
-    inherited = earlier.get("departures", []) if old_rows["verdict"].notna().any() else []
-    summary.departures = sorted({*record.get("departures", []), *inherited})
+    summary.departures = sorted(set(record["departures"]))
     if MISLEADS in summary.departures:  # that holds for the judge's verdicts outside this run too
         pairs = read_study(path, verdicts=False).pairs().dropna(subset=["response", "criterion"])
         others = _without_thinking(pairs[positions(pairs, rows, PAIR) < 0])

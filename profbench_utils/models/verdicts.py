@@ -142,10 +142,12 @@ def judge_calls(pairs: pd.DataFrame, template: str, client: Client) -> list[Call
         return re.sub("{response}|{prompt}|{criterion}", lambda found: values[found[0]], text)
 
     split, fill_once = template.index("{criterion}"), cache(fill)
-    texts = pairs[["response", "prompt", "criterion", "sample"]].fillna("").itertuples(index=False)
+    start, end = template[:split], template[split:]
+    fill_end = fill if "{response}" in end else lambda text, _, *others: fill_once(text, "", *others)
+    columns = [pairs[name].fillna("").tolist() for name in ("response", "prompt", "criterion", "sample")]
     return [
-        Call(profiles[hard], fill_once(template[:split], *row[:2]), fill(template[split:], *row[:3]), row.sample)
-        for hard, row in zip(is_hard, texts, strict=True)
+        Call(profiles[hard], fill_once(start, response, prompt), fill_end(end, response, prompt, criterion), sample)
+        for hard, response, prompt, criterion, sample in zip(is_hard, *columns, strict=True)
     ]
 
 

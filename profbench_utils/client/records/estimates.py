@@ -1,9 +1,10 @@
 """A dry run: what the calls are likely to cost, and the most that they can."""
 
 import statistics
+from collections import defaultdict
 
 from profbench_utils.client.attempts import Attempt
-from profbench_utils.client.records.costs import Price, total
+from profbench_utils.client.records.costs import Price
 from profbench_utils.client.records.ledger import Ledger, spare_requests
 from profbench_utils.client.requests.calls import Call
 from profbench_utils.client.requests.departures import departures
@@ -20,31 +21,39 @@ def estimate(summary: Summary, ledger: Ledger, calls: list[Call]) -> None:
     if submitted := {key for _, batch_id, keys in batches if batch_id for key in keys}:
         pending = [call for call in pending if call.key not in submitted]
         summary.notes.append(f"{len(submitted):,} more calls are in a batch that is submitted and not yet collected.")
-    lengths = {profile: _mean_length(calls, profile) for profile in ledger.profiles}
-    sizes, found = [], set[str]()
-    for call in pending:
-        settings, attempt = call.settings, call.next_attempt()
-        length = lengths[call.profile] or _typical_length(settings, attempt)
-        sizes.append((call.tokens_in(attempt)[0], min(length, settings.cap(attempt))))
-        found.update(departures(call.profile, attempt))
-    summary.calls, summary.departures = len(pending), sorted(found)
-    summary.tokens_in, summary.tokens_out = sum(size[0] for size in sizes), sum(size[1] for size in sizes)
-    summary.cost, summary.billed = total(price.of(*size) for size in sizes), None
     if not pending:
         return
-    first = pending[0].settings
-    if not pending[0].profile.working and not first.effort and first.traits.reasons is None:
+    lengths = {profile: _mean_length(calls, profile) for profile in ledger.profiles}
+    kinds, tokens_in, tokens_out, cost, found = _kinds(pending), 0, 0, 0.0, set[str]()
+    for call, count in kinds:
+        settings, attempt = call.settings, call.next_attempt()
+        read = call.tokens_in(attempt)[0]
+        written = min(lengths[call.profile] or _typical_length(settings, attempt), settings.cap(attempt))
+        tokens_in, tokens_out = tokens_in + count * read, tokens_out + count * written
+        cost += count * (price.of(read, written) or 0)
+        found.update(departures(call.profile, attempt))
+    summary.calls, summary.tokens_in, summary.tokens_out = len(pending), tokens_in, tokens_out
+    summary.departures, summary.billed = sorted(found), None
+    summary.cost, summary.worst_cost = (cost, _bound(kinds, calls, price)) if price.is_known else (None, None)
+    first = pending[0].profile
+    if not first.working and not first.settings.effort and first.settings.traits.reasons is None:
         summary.notes.append(
             "Whether this model thinks is not known. If it does, it will cost more than is likely here."
         )
-    summary.worst_cost = _bound(pending, calls, price) if price.is_known else None
+
+
+def _kinds(calls: list[Call]) -> list[tuple[Call, int]]:
+    """One of each kind of call that costs the same, and how many there are."""
+    kinds, planned = defaultdict(list), Attempt()
+    for call in calls:
+        kinds[call.profile, call.next_attempt() if call.sound else None, call.tokens_in(planned)].append(call)
+    return [(alike[0], len(alike)) for alike in kinds.values()]
 
 
 def _mean_length(calls: list[Call], profile: Profile) -> int | None:
-    counts = [
-        reply.tokens_out for call in calls if call.profile is profile for reply in call.replies if reply.tokens_out
-    ]
-    return round(statistics.mean(counts)) if counts else None
+    replies = [reply for call in calls if call.profile is profile for reply in call.replies]
+    counts = [reply.tokens_out for reply in replies if reply.tokens_out]
+    return round(statistics.fmean(counts)) if counts else None
 
 
 def _typical_length(settings: Settings, attempt: Attempt) -> int:
@@ -52,18 +61,14 @@ def _typical_length(settings: Settings, attempt: Attempt) -> int:
     return 1 + thinking if settings.role == "judge" else 2000 + 6 * thinking
 
 
-def _bound(pending: list[Call], calls: list[Call], price: Price) -> float:
+def _bound(pending: list[tuple[Call, int]], calls: list[Call], price: Price) -> float:
     """Every call fills every cap that it may be given, and the dearest is repeated as often as a run allows."""
     # If a judge fails its checks, so do the replies that were cut to one token before any check was made.
-    doubtful = [
-        call
-        for call in calls
-        if (call.profile.checks_left or call.profile.explains)
-        and call.is_done()
-        and any(reply.cut for reply in call.sound)
-    ]
-    steps = [cost for call in pending + doubtful for cost in _steps(call, price)]
-    return sum(steps) + spare_requests(len(pending)) * max(steps)
+    cut = [call for call in calls if call.is_done() and any(reply.cut for reply in call.sound)]
+    doubtful = [call for call in cut if call.profile.checks_left or call.profile.explains]
+    steps = [(cost, count) for call, count in pending + _kinds(doubtful) for cost in _steps(call, price)]
+    repeats = spare_requests(sum(count for _, count in pending))
+    return sum(cost * count for cost, count in steps) + repeats * max(steps)[0]
 
 
 def _steps(call: Call, price: Price) -> list[float]:

@@ -22,16 +22,15 @@ def usage(replies: Sequence[Reply], price: Price) -> dict[str, Any]:
     """The usage columns for all the replies to one call, the unusable ones too."""
     if not replies:
         return {}
-    sums = {name: total(getattr(reply, name) for reply in replies) for name in USAGE if name != "cost_usd"}
-    return sums | {"cost_usd": total(map(price.cost, replies))}
+    each = [{name: getattr(reply, name) for name in USAGE} | {"cost_usd": price.cost(reply)} for reply in replies]
+    return each[0] if len(each) == 1 else {name: total(one[name] for one in each) for name in USAGE}
 
 
 def provenance(calls: Sequence[Call], endpoint: Endpoint, price: Price, earlier: Record) -> Record:
     """A run's record, less its settings."""
     hosts, models = set(earlier.get("providers", [])), set(earlier.get("answered_by", []))
-    for call in calls:
-        hosts.update(reply.provider for reply in call.replies if reply.provider)
-        models.update(reply.model for reply in call.sound if reply.model)
+    hosts.update(reply.provider for call in calls for reply in call.replies if reply.provider)
+    models.update(reply.model for call in calls for reply in call.sound if reply.model)
     record = earlier | {"endpoint": endpoint.name, "providers": sorted(hosts), "price": price.describe()}
     if endpoint.safe_key_env or not endpoint.key_env:
         record["api_key_env"] = endpoint.safe_key_env
@@ -45,13 +44,14 @@ def provenance(calls: Sequence[Call], endpoint: Endpoint, price: Price, earlier:
 
 def _departures(calls: Sequence[Call], hosts: list[str], models: list[str]) -> list[str]:
     """How the answers in use departed from the paper's protocol, or from what was asked for."""
-    answers = [(call.profile, answer) for call in calls if (answer := call.answer())]
-    attempts = {(profile, answer.attempt) for profile, answer in answers}
-    found = {text for profile, attempt in attempts for text in departures(profile, attempt)}
-    if any(answer.ending_is_inferred for _, answer in answers):
-        found.add("The endpoint gave no finish reason, so a reply counts as whole unless it used its output cap.")
-    if any(answer.thought and not profile.settings.reasons(answer.attempt) for profile, answer in answers):
-        found.add("The model thought in replies that did not get the paper's settings for reasoning models.")
+    answers = ((call.profile, answer) for call in calls if (answer := call.answer()))
+    found = set[str]()
+    for profile, attempt, is_inferred, thought in {(p, a.attempt, a.ending_is_inferred, a.thought) for p, a in answers}:
+        found.update(departures(profile, attempt))
+        if is_inferred:
+            found.add("The endpoint gave no finish reason, so a reply counts as whole unless it used its output cap.")
+        if thought and not profile.settings.reasons(attempt):
+            found.add("The model thought in replies that did not get the paper's settings for reasoning models.")
     if len(hosts) > 1:
         found.add(f"Several hosts served the model ({', '.join(hosts)}), and hosts differ; --provider pins one.")
     if calls and models and {_undated(model) for model in models} != {_undated(calls[0].settings.model)}:

@@ -71,25 +71,25 @@ _parse_verdict = lru_cache(maxsize=1024)(parse_verdict)  # nearly every reply is
 def read_reply(body: str, status: int = 200, headers: Mapping[str, str] | None = None) -> Reply:
     """Any body at all gives a Reply; one with no usable message carries a failure."""
     try:
-        data = json.loads(body)
+        parsed = json.loads(body)
     except ValueError:
-        data = None
-    data = dig(data, 0) or data  # Gemini wraps errors in a list
-    reply = _read_usage(dig(data, "usage"))
-    choice, output = dig(data, "choices", 0), dig(data, "output")  # the second is the Responses API's
-    finish = dig(choice, "finish_reason")
-    reply.tier = str(dig(data, "service_tier") or "") or None
+        parsed = None
+    parsed = dig(parsed, 0) or parsed  # Gemini wraps errors in a list
+    data = _fields(parsed)
+    choice, output = _fields(dig(data, "choices", 0)), data.get("output")  # the second is the Responses API's
+    reply, message, finish = _read_usage(data.get("usage")), choice.get("message"), choice.get("finish_reason")
+    reply.tier = _text(data.get("service_tier"))
     if isinstance(output, list):
         reply.searches = reply.searches or sum(dig(item, "type") == "web_search_call" for item in output)
-        finish = dig(data, "incomplete_details", "reason") or dig(data, "status")
+        finish = dig(data, "incomplete_details", "reason") or data.get("status")
     reply.ending = ENDINGS.get(str(finish).lower().partition(":")[0])
-    error = dig(data, "error") or dig(choice, "error")
-    has_message = isinstance(dig(choice, "message"), dict) or isinstance(output, list)
+    error = data.get("error") or choice.get("error")
+    has_message = isinstance(message, dict) or isinstance(output, list)
     if status != 200 or error or not (has_message or reply.refused):
         failure = _read_failure(body, error, status, headers or {})
-        has_output = bool(output or reply.tokens_out) or any(dig(choice, "message", name) for name in TEXT_FIELDS)
-        shows_all_work = output == [] or dig(data, "type") == "error"  # the Responses API lists even hidden thinking
-        if (isinstance(data, dict) or status != 200) and failure.is_about_content:  # a torn 200 may hold any words
+        has_output = bool(output or reply.tokens_out) or any(dig(message, name) for name in TEXT_FIELDS)
+        shows_all_work = output == [] or data.get("type") == "error"  # the Responses API lists even hidden thinking
+        if (data or status != 200) and failure.is_about_content:  # a torn 200 may hold any words
             return _refusal(reply, failure, had_begun=bool(choice) or has_output)
         if has_output:  # the work is billed whatever the error's status, in full unless it was counted
             failure = Failure(str(failure), is_wasteful=True)
@@ -98,11 +98,11 @@ def read_reply(body: str, status: int = 200, headers: Mapping[str, str] | None =
             failure.status = 429  # turned away at no cost, so it can wait its turn
         reply.failure = failure
         return reply
-    reply.may_have_broken_off = not finish and dig(data, "object") == STREAMED
-    reply.model = str(dig(data, "model") or "") or None
-    reply.provider = str(dig(data, "provider") or "") or None
+    reply.may_have_broken_off = not finish and data.get("object") == STREAMED
+    reply.model = _text(data.get("model"))
+    reply.provider = _text(data.get("provider"))
     if choice:
-        _read_message(reply, dig(choice, "message"))
+        _read_message(reply, _fields(message))
     else:
         _read_output(reply, output or [])
     if finish and not reply.ending:
@@ -127,11 +127,11 @@ def _refusal(reply: Reply, error: Failure, had_begun: bool) -> Reply:
     return reply
 
 
-def _read_message(reply: Reply, message: Any) -> None:
-    _read_content(reply, dig(message, "content"))
-    if dig(message, "refusal"):
+def _read_message(reply: Reply, message: dict[str, Any]) -> None:
+    _read_content(reply, message.get("content"))
+    if message.get("refusal"):
         reply.ending = "refused"
-    if str(dig(message, "reasoning_content") or dig(message, "reasoning") or "").strip():
+    if str(message.get("reasoning_content") or message.get("reasoning") or "").strip():
         reply.thought = True
         if reply.ending == "complete" and not reply.content.strip():
             reply.failure = Failure(ONLY_REASONING, is_wasteful=True)
@@ -159,24 +159,42 @@ def _read_content(reply: Reply, content: Any) -> None:
 
 
 def _read_usage(usage: Any) -> Reply:
-    def number(*path: str) -> Any:
-        value = dig(usage, *path)
-        return value if isinstance(value, int | float) and value >= 0 else None
-
-    reply = Reply(billed_usd=number("cost"), searches=number("server_tool_use_details", "web_search_requests") or 0)
-    if dig(usage, "is_byok") and reply.billed_usd is not None:
-        reply.billed_usd += number("cost_details", "upstream_inference_cost") or 0
-    read, written = ("prompt", "completion") if number("prompt_tokens") else ("input", "output")
-    if tokens_in := number(f"{read}_tokens"):  # no prompt has zero tokens, so zero means uncounted
-        reply.tokens_in, reply.tokens_out = tokens_in, number(f"{written}_tokens")
-        reply.tokens_reasoning = number(f"{written}_tokens_details", "reasoning_tokens")
-        reply.tokens_cached = number(f"{read}_tokens_details", "cached_tokens") or 0
-        reply.tokens_written = number(f"{read}_tokens_details", "cache_write_tokens") or 0
+    numbers = _numbers(usage)
+    reply = Reply(
+        billed_usd=numbers.get("cost"), searches=numbers.get("server_tool_use_details.web_search_requests", 0)
+    )
+    if reply.billed_usd is not None and usage.get("is_byok"):
+        reply.billed_usd += numbers.get("cost_details.upstream_inference_cost", 0)
+    read, written = ("prompt", "completion") if numbers.get("prompt_tokens") else ("input", "output")
+    if tokens_in := numbers.get(f"{read}_tokens"):  # no prompt has zero tokens, so zero means uncounted
+        reply.tokens_in, reply.tokens_out = tokens_in, numbers.get(f"{written}_tokens")
+        reply.tokens_reasoning = numbers.get(f"{written}_tokens_details.reasoning_tokens")
+        reply.tokens_cached = numbers.get(f"{read}_tokens_details.cached_tokens", 0)
+        reply.tokens_written = numbers.get(f"{read}_tokens_details.cache_write_tokens", 0)
         # Gemini bills thinking but counts it only in the total.
-        if (hidden := (number("total_tokens") or 0) - tokens_in - (reply.tokens_out or 0)) > 0:
+        if (hidden := numbers.get("total_tokens", 0) - tokens_in - (reply.tokens_out or 0)) > 0:
             reply.tokens_out = (reply.tokens_out or 0) + hidden
             reply.tokens_reasoning = reply.tokens_reasoning or hidden
     return reply
+
+
+def _numbers(fields: Any, path: str = "") -> dict[str, Any]:
+    """The counts and amounts in an object, by their dotted paths."""
+    found = {}
+    for name, value in fields.items() if isinstance(fields, dict) else ():
+        if isinstance(value, dict):
+            found.update(_numbers(value, f"{path}{name}."))
+        elif isinstance(value, (int, float)) and value >= 0:
+            found[path + name] = value
+    return found
+
+
+def _fields(value: Any) -> dict[str, Any]:
+    return value if isinstance(value, dict) else {}
+
+
+def _text(value: Any) -> str | None:
+    return str(value) if value else None
 
 
 def dig(value: Any, *path: str | int) -> Any:

@@ -37,11 +37,12 @@ class Call:
     remedied: Attempt | None = field(default=None, init=False)  # how to ask after that
 
     def __post_init__(self) -> None:
-        files = [(document.name, document.checksum) for document in self.documents]
         # It is the `digest` of settings key, prompt, sample, files and history, with a shared prefix hashed only once.
-        hashed = _hashed_start(self.settings.key, self.prefix).copy()
-        ending = json.dumps([self.rest, self.sample, files, list(self.history)], sort_keys=True)
-        hashed.update(ending.removeprefix('["').encode())
+        hashed, others = _hashed_start(self.settings.key, self.prefix).copy(), "[], []"
+        if self.documents or self.history:
+            files = [(document.name, document.checksum) for document in self.documents]
+            others = json.dumps([files, list(self.history)], sort_keys=True)[1:-1]
+        hashed.update(f"{json.dumps(self.rest)[1:]}, {self.sample}, {others}]".encode())
         self.key = hashed.hexdigest()[:DIGEST_LENGTH]
 
     @property
