@@ -85,6 +85,12 @@ def test_nothing_after_the_end_of_a_stream_loses_its_reply(study, serve, monkeyp
     assert (reports(study)["response"].tolist(), server.count, summary.tokens_in) == (["A report."] * 2, 2, 1800)
 
 
+def test_a_stream_that_gives_a_finish_reason_and_goes_on_is_read_to_its_end(study, serve):
+    early = event(choices=[{"delta": {"content": "First. "}, "finish_reason": "stop"}])
+    models.generate(study, "m", base_url=serve(lambda _: stream([early, *events(ok("Then", "length"))])).url)
+    assert reports(study)[["response", "status"]].values.tolist() == [["First. Then", "cut_off"]] * 2
+
+
 def test_searches_are_charged_beside_a_given_price(make_study, serve):
     study, server = make_study(tasks(40, 40)), serve(lambda request: searched(request.body["max_tool_calls"], 1000, 0))
     with pytest.raises(RunStopped, match="cost limit"):

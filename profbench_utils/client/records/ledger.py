@@ -1,4 +1,4 @@
-"""The one owner of what a run has received: it alone changes the cache's replies, the calls, profiles and budget."""
+"""The one owner of what a run receives, which it records in the cache, the calls, their profiles and the budget."""
 
 import sys
 from collections.abc import Iterable, Iterator, Sequence

@@ -43,9 +43,9 @@ class Stream:
             self.fields.pop("usage", None)  # an earlier count leaves this out
         self.fields |= {name: value for name, value in event.items() if value}
         error = error or dig(choice, "error") or (event.get("type") == "error" and event)
-        if error and str(self.finish) not in ENDINGS:  # no error undoes a reply that has arrived
-            self.fields.setdefault("error", error)
-        self.finish = self.finish if str(self.finish) in ENDINGS else dig(choice, "finish_reason") or self.finish
+        if not (error and str(self.finish) in ENDINGS):  # no error undoes a reply that has arrived
+            self.finish = dig(choice, "finish_reason") or self.finish
+            self.fields |= {"error": error} if error else {}
         for name in delta.keys() & TEXT_FIELDS:
             self.texts[name].append(_text(delta[name]))
 

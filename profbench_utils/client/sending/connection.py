@@ -22,7 +22,8 @@ from profbench_utils.client.replies.streams import Stream
 from profbench_utils.errors import InputError
 
 NOT_SENT = (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError, aiohttp.ClientHttpProxyError)
-USAGE_WAIT, CLOSE_WAIT = 5, 0.1  # seconds for a stream's count after its end, and for its close after its last event
+USAGE_WAIT = 5  # seconds of silence after a stream's finish reason, in which its count of tokens may come
+CLOSE_WAIT = 0.1  # and after its last event: a connection that closes properly can be used again
 UNTRUSTED = "Its certificate is not trusted. If your organisation signs its own, set SSL_CERT_FILE to its CA file."
 
 
@@ -161,8 +162,8 @@ async def _read_body(response: aiohttp.ClientResponse) -> str | None:
             async for piece in response.content.iter_any():
                 stream.feed(piece)
                 if stream.has_ended:
-                    closes_at = asyncio.get_running_loop().time() + (CLOSE_WAIT if stream.is_over else USAGE_WAIT)
-                    deadline.reschedule(min(closes_at, deadline.when() or closes_at))
+                    wait = CLOSE_WAIT if stream.is_over else USAGE_WAIT
+                    deadline.reschedule(asyncio.get_running_loop().time() + wait)
     except (aiohttp.ClientError, TimeoutError, asyncio.CancelledError):
         if not stream.has_ended:  # nothing that follows its end can lose a reply
             raise
