@@ -80,6 +80,7 @@ lint: $(READY)
 benchmarks: $(READY)
 	$(BIN)/python -m benchmarks.statistics
 	$(BIN)/python -m benchmarks.judging
+	$(BIN)/python -m benchmarks.repeating
 	$(BIN)/python -m benchmarks.release
 	$(BIN)/python -m benchmarks.figures
 	$(BIN)/python -m benchmarks.studies

@@ -154,7 +154,7 @@ class Unreliable:
     """Bills a request once it has done the work, whatever then becomes of the reply."""
 
     def __init__(self, seed: int) -> None:
-        self.seed, self.share, self.bill = seed, 0.0, 0.0
+        self.seed, self.share, self.bill, self.kind = seed, 0.0, 0.0, ""
         self.tries: Counter[str] = Counter()
         self.faults: Counter[str] = Counter()
         self.on_request = lambda: None
@@ -172,7 +172,9 @@ class Unreliable:
         for code in (429, 503):
             billed[f"text, then {code}"] = stream([*events(body)[:-3], event(error={"code": code})])
         free = {"429": error(429, "slow down"), "503": error(503), "streamed 429": stream([event(error={"code": 429})])}
-        fault = rng.choice([*billed, *free]) if rng.random() < self.share else "none"
+        fault = (
+            rng.choice([name for name in billed | free if self.kind in name]) if rng.random() < self.share else "none"
+        )
         self.faults[fault] += 1
         if fault not in free:
             self.bill += tokens_in / 1000
@@ -202,6 +204,9 @@ def test_a_run_through_every_kind_of_fault_ends_as_a_clean_one_does_and_within_i
     endings = [signal.SIGKILL, signal.SIGTERM, signal.SIGINT, signal.SIGKILL, signal.SIGHUP]
     assert [run(10, ending) for ending in endings] == [-9, 3, 3, -9, 3]
     assert run(3) == 3
+    script.share, script.kind = 0.7, "text, then"
+    assert run(3) == 3
+    script.share, script.kind = 0.25, ""
     assert any(run(60) == 0 for _ in range(3))
     assert results(troubled) == results(clean)
     assert len(script.faults) == 10
