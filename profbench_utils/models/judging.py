@@ -8,15 +8,12 @@ from typing import Any
 
 import pandas as pd
 
-from profbench_utils.client.options import REMOTE, Options
-from profbench_utils.client.protocol import EFFORTS, MISLEADS
-from profbench_utils.client.summary import Summary
+from profbench_utils.client import EFFORTS, MISLEADS, REMOTE, Options, Summary
 from profbench_utils.errors import InputError, log, some
-from profbench_utils.models.names import claimed
+from profbench_utils.models.templates import default_template, read_template
 from profbench_utils.models.verdicts import (
     IDENTITY,
     NO_VERDICT,
-    TEMPLATES,
     Graded,
     Save,
     grade_pairs,
@@ -27,7 +24,7 @@ from profbench_utils.models.verdicts import (
 from profbench_utils.study.folders import folder_of, updates_study
 from profbench_utils.study.plans import Plan
 from profbench_utils.study.reply_text import strip_thinking
-from profbench_utils.study.schema import PAIR, Record, Study, choose, positions
+from profbench_utils.study.schema import PAIR, Record, Study, choose, conform, positions
 from profbench_utils.study.store import check_name, read_run, read_study, save_verdicts
 
 
@@ -58,11 +55,12 @@ def judge(
         raise InputError("A plan calls its judges with the settings and prices that they already have.")
     if plan:
         how.warn_unused("by a plan, whose judges keep their own", "provider", "extra_body")
-    pairs = gradable_pairs(read_study(path, verdicts=False), generators, labelled)
+    study = read_study(path, verdicts=False)
+    pairs = gradable_pairs(study, generators, labelled)
     if plan:
         name, settings = name or Path(plan).stem, {"plan": Plan.read(plan).model_dump()}
     else:
-        name, settings = describe_judge(str(model), how, effort, name, template, max_tokens, temperature)
+        name, settings = describe_judge(str(model), how, effort, name, template, max_tokens, temperature, study)
     return run_judge(path, pairs, name, settings, how, labelled).unless_stopped()
 
 
@@ -74,6 +72,7 @@ def describe_judge(
     template: Path | str | None = None,
     max_tokens: int | None = None,
     temperature: float | None = None,
+    study: Study | None = None,
 ) -> tuple[str, Record]:
     """A judge's name, and the settings that the name stands for."""
     if is_local(model):
@@ -83,15 +82,11 @@ def describe_judge(
         return name or model, {"model": model}
     if effort and effort not in ("adaptive", *EFFORTS):
         raise InputError(f"--effort is adaptive or one of {', '.join(EFFORTS)}.")
-    template = str(template or "yes-no")
-    if template not in TEMPLATES and not Path(template).is_file():
-        raise InputError(f"--template is {', '.join(TEMPLATES)} or a file; there is no file {template}.")
-    text = TEMPLATES.get(template) or Path(template).read_text(encoding="utf-8-sig").removesuffix("\n")
-    if "{response}" not in text or "{criterion}" not in text:
-        raise InputError(f"The template {template} needs both {{response}} and {{criterion}}.")
-    parts = [model, effort, None if template == "yes-no" else Path(template).stem]
+    parts = [model, effort, Path(template).stem if template and template != "yes-no" else None]
+    name = name or "-".join(filter(None, parts))
+    text = read_template(str(template or default_template(study, name)), study)
     settings = {"effort": effort or None, "template": text, "max_tokens": max_tokens, "temperature": temperature}
-    return name or "-".join(filter(None, parts)), options.address(model) | settings
+    return name, options.address(model) | settings
 
 
 def gradable_pairs(study: Study, generators: Sequence[str] | None, labelled: bool = False) -> pd.DataFrame:
@@ -118,41 +113,49 @@ def _without_thinking(pairs: pd.DataFrame) -> pd.DataFrame:
 def run_judge(
     path: Path, pairs: pd.DataFrame, name: str, settings: Record, options: Options, labelled: bool = False
 ) -> Summary:
-    with claimed(path, "judge", name, settings, options):
-        if not is_local(settings.get("model", "")):
+    with options.claim(path, "judge", name, settings):
+        earlier, old_rows = read_run(path, "judge", name)
+        if not is_local(settings.get("model", "")) and earlier.get("settings") != settings:
             check_name(path, "judge", name, settings)
-        limited = _labelled_only(path, name, set(pairs["generator"]), labelled)
+        limited = _labelled_only(earlier, old_rows, set(pairs["generator"].unique()), labelled)
 
         def save(record: Record, rows: pd.DataFrame) -> None:
             record = {key: value for key, value in record.items() if key != "labelled_only"}
-            save_verdicts(path, name, record | {"labelled_only": limited} if limited else record, rows)
+            record |= {"labelled_only": limited} if limited else {}
+            if record != earlier or not _are_same(rows, old_rows):
+                save_verdicts(path, name, record, rows)
 
         if "plan" in settings:
             graded = _follow(path, pairs, Plan(**settings["plan"]), name, options)
         else:
             graded = grade_pairs(path, pairs, name, settings, options, save)
+        inherited = earlier.get("departures", []) if old_rows["verdict"].notna().any() else []
+        graded[1]["departures"] = [*graded[1].get("departures", []), *inherited]
         return graded[0] if options.dry_run or options.export_batch else _conclude(path, graded, save, options)
 
 
-def _labelled_only(path: Path, name: str, generators: set[str], labelled: bool) -> list[str]:
+def _are_same(rows: pd.DataFrame, stored: pd.DataFrame) -> bool:
+    in_order = conform("verdicts", rows.sort_values(PAIR))
+    return in_order.drop(columns="judge").equals(stored.drop(columns="judge"))
+
+
+def _labelled_only(record: Record, rows: pd.DataFrame, generators: set[str], labelled: bool) -> list[str]:
     """The generators on which the judge will owe only labelled pairs: those that no full run has begun."""
-    record, rows = read_run(path, "judge", name)
     before = set(record.get("labelled_only", []))
     return sorted(before | (generators - set(rows["generator"])) if labelled else before - generators)
 
 
 def _conclude(path: Path, graded: Graded, save: Save, options: Options) -> Summary:
     summary, record, rows = graded
-    earlier, old_rows = read_run(path, "judge", summary.name)
-    inherited = earlier.get("departures", []) if old_rows["verdict"].notna().any() else []
-    summary.departures = sorted({*record.get("departures", []), *inherited})
+    summary.departures = sorted(set(record["departures"]))
     if MISLEADS in summary.departures:  # that holds for the judge's verdicts outside this run too
         pairs = read_study(path, verdicts=False).pairs().dropna(subset=["response", "criterion"])
         others = _without_thinking(pairs[positions(pairs, rows, PAIR) < 0])
         rows = pd.concat([rows, withdrawn_rows(path, others, summary.name, record, options)], ignore_index=True)
-    with summary.saving():
-        save(record | {"departures": summary.departures}, rows)
-    summary.count_gaps(list(rows.loc[rows["verdict"].isna(), "note"].fillna(NO_VERDICT)))
+    if not summary.is_misnamed:
+        with summary.saving():
+            save(record | {"departures": summary.departures}, rows)
+    summary.count_unscored(list(rows.loc[rows["verdict"].isna(), "note"].fillna(NO_VERDICT)))
     return summary
 
 

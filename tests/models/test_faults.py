@@ -18,10 +18,10 @@ import pytest
 from aiohttp import web
 
 from profbench_utils import models
-from profbench_utils.client import cache
-from profbench_utils.client.replies import Reply
+from profbench_utils.client.records import cache
+from profbench_utils.client.replies.reading import Reply
 from profbench_utils.errors import InputError, RunStopped
-from tests.mock_endpoint import Drop, chance, error, events, ok
+from tests.mock_endpoint import Drop, chance, error, event, events, ok, stream
 from tests.models.conftest import all_bytes, profbench, stored_replies, verdicts
 from tests.models.workload import tasks
 
@@ -50,9 +50,10 @@ def test_a_signal_to_end_acts_as_ctrl_c_even_if_it_is_repeated(study, serve, nam
 
 
 def test_a_full_disk_stops_the_run_which_saves_what_it_can(make_study, serve):
-    study, server = make_study(tasks(4, 400)), serve()
+    # More calls are in flight than SQLite's log, once emptied, has space for.
+    study, server = make_study(tasks(4, 400)), serve(lambda _: asyncio.sleep(0.002 * (server.count % 48)))
     limit = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (90_000, 90_000))"
-    process = profbench("judge", study, "--model", "m", "--base-url", server.url, setup=limit)
+    process = profbench("judge", study, "--model", "m", "--base-url", server.url, "--concurrency", 48, setup=limit)
     message = process.communicate()[1]
     assert (process.returncode, "cannot be written" in message, "could not be saved" in message) == (3, True, True)
     assert "Every reply that arrived is kept" in message
@@ -153,7 +154,7 @@ class Unreliable:
     """Bills a request once it has done the work, whatever then becomes of the reply."""
 
     def __init__(self, seed: int) -> None:
-        self.seed, self.share, self.bill = seed, 0.0, 0.0
+        self.seed, self.share, self.bill, self.kind = seed, 0.0, 0.0, ""
         self.tries: Counter[str] = Counter()
         self.faults: Counter[str] = Counter()
         self.on_request = lambda: None
@@ -168,8 +169,12 @@ class Unreliable:
         tokens_in = len(request.prompt) // 2
         body = ok(text, "stop", tokens_in, len(text) // 2)
         billed = {"drop": Drop(), "torn": Drop(events(body)[:2]), "524": error(524), "page": web.Response(text="<p>")}
-        free = {"429": error(429, "slow down"), "503": error(503)}
-        fault = rng.choice([*billed, *free]) if rng.random() < self.share else "none"
+        for code in (429, 503):
+            billed[f"text, then {code}"] = stream([*events(body)[:-3], event(error={"code": code})])
+        free = {"429": error(429, "slow down"), "503": error(503), "streamed 429": stream([event(error={"code": 429})])}
+        fault = (
+            rng.choice([name for name in billed | free if self.kind in name]) if rng.random() < self.share else "none"
+        )
         self.faults[fault] += 1
         if fault not in free:
             self.bill += tokens_in / 1000
@@ -199,6 +204,9 @@ def test_a_run_through_every_kind_of_fault_ends_as_a_clean_one_does_and_within_i
     endings = [signal.SIGKILL, signal.SIGTERM, signal.SIGINT, signal.SIGKILL, signal.SIGHUP]
     assert [run(10, ending) for ending in endings] == [-9, 3, 3, -9, 3]
     assert run(3) == 3
+    script.share, script.kind = 0.7, "text, then"
+    assert run(3) == 3
+    script.share, script.kind = 0.25, ""
     assert any(run(60) == 0 for _ in range(3))
     assert results(troubled) == results(clean)
-    assert len(script.faults) == 7
+    assert len(script.faults) == 10

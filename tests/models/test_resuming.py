@@ -15,10 +15,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from profbench_utils import models
-from profbench_utils.client import cache, engine
-from profbench_utils.client.calls import Call
+from profbench_utils.client.attempts import read_attempt, write_attempt
 from profbench_utils.client.endpoints import Endpoint
-from profbench_utils.client.protocol import Settings
+from profbench_utils.client.records import cache
+from profbench_utils.client.requests.calls import Call
+from profbench_utils.client.requests.profiles import Profile
+from profbench_utils.client.requests.settings import Settings
+from profbench_utils.client.sending import engine
 from profbench_utils.errors import InputError, RunStopped
 from profbench_utils.paths import DATA
 from profbench_utils.readers.allocation_files import read_allocation
@@ -201,7 +204,7 @@ def test_a_study_copied_without_its_cache_buys_nothing_again(study, serve):
         models.generate(study, "g", base_url=server.url)
         models.judge(study, "m", base_url=server.url)
         (study / "replies.sqlite").unlink(missing_ok=True)
-        assert (server.count, verdicts(study)["verdict"].count(), verdicts(study)["reply"].count()) == (26, 16, 24)
+        assert (server.count, verdicts(study)["verdict"].count(), verdicts(study)["reply"].count()) == (34, 16, 24)
 
 
 def test_a_cache_that_is_damaged_or_from_the_future_is_left_alone(study, serve):
@@ -215,14 +218,30 @@ def test_a_cache_that_is_damaged_or_from_the_future_is_left_alone(study, serve):
 
 
 def test_unscored_pairs_exit_with_3(study, serve):
-    run = profbench("judge", study, "--model", "m", "--base-url", serve(lambda _: ok("Perhaps")).url)
-    assert "18 unscored: The reply holds no verdict." in run.communicate()[0]
+    server = serve(lambda _: ok("Perhaps"))
+    run = profbench("judge", study, "--model", "m", "--base-url", server.url, "--generator", "o3")
+    assert "6 unscored: The reply holds no verdict." in run.communicate()[0]
     assert run.returncode == 3
 
 
 @settings(derandomize=True, deadline=None)
 @given(st.text(), st.text(), st.lists(st.fixed_dictionaries({"role": st.text(), "content": st.text()}), max_size=2))
 def test_a_calls_key_is_the_one_that_stored_replies_have(prefix, rest, history):
-    way = Settings("judge", "m", Endpoint("generic", "http://judge.invalid"))
-    whole = json.dumps([way.key, prefix + rest, 2, [], history], sort_keys=True)
-    assert Call(way, prefix, rest, 2, history=history).key == hashlib.sha256(whole.encode()).hexdigest()[:32]
+    asked = Settings("judge", "m", Endpoint("generic", "http://judge.invalid"))
+    whole = json.dumps([asked.key, prefix + rest, 2, [], history], sort_keys=True)
+    assert Call(Profile(asked), prefix, rest, 2, history=history).key == hashlib.sha256(whole.encode()).hexdigest()[:32]
+
+
+@pytest.mark.parametrize(
+    "stored",
+    [
+        {},
+        {"top_p": None, "cap": 32768, "think": True},
+        {"cap": None, "think": "perhaps", "budget": 512},
+        {"check": "grade", "stream": True, "context": 4096},
+        {"check": "study", "effort": None},
+        {"room": True, "cap_field": "max_completion_tokens"},
+    ],
+)
+def test_a_request_is_stored_as_earlier_releases_stored_it(stored):
+    assert json.loads(write_attempt(read_attempt(json.dumps(stored)))) == stored
