@@ -107,6 +107,7 @@ benchmarks: $(READY)
 	$(BIN)/python -m benchmarks.figures
 	$(BIN)/python -m benchmarks.studies
 	$(BIN)/python -m benchmarks.aiming
+	$(BIN)/python -m benchmarks.shares
 	$(BIN)/python -m benchmarks.conclusions
 	$(BIN)/python -m benchmarks.report
 	$(BIN)/python -m benchmarks.explorer

@@ -1,7 +1,7 @@
-"""How many labels an aimed sheet saves on summhay, for intervals as narrow: `python -m benchmarks.aiming [DRAWS]`.
+"""The labels that a sheet drawn by weight saves: `python -m benchmarks.aiming [DRAWS]`.
 
-Its labels are hidden, a sheet is drawn, and the drawn pairs get their labels back. Its generators are taken as one,
-since each alone has too few pairs for a corrected score from a part of them.
+One of draco's generators gives the weights, and its verdicts stand for the truth. A planted judge reverses 15 % of them
+at random. A sheet is drawn, and its pairs get the truth as their labels.
 """
 
 import sys
@@ -11,40 +11,26 @@ import numpy as np
 import pandas as pd
 
 import profbench_utils as pb
-from profbench_utils.stats.drawing import draw
 from profbench_utils.stats.records import label_scores
-from profbench_utils.study.schema import PAIR, Study
+from profbench_utils.study.schema import PAIR
+from tests.stats.test_aimed_labels import labelled_by_sheets
 
-SIZE = 200
-RANDOM_SIZES = [200, 260]
+DRAWS, SIZE = int(sys.argv[1]) if len(sys.argv) > 1 else 200, 200
 
-
-def as_one_generator(study: Study) -> Study:
-    rows = study.table().merge(study.criteria[["task_id", "criterion_id", "criterion"]])
-    rows["sample"] = rows.groupby(["generator", "sample"]).ngroup()
-    columns = ["judge", *PAIR, "domain", "criterion", "verdict", "human"]
-    return pb.load(rows[columns].assign(generator="all", response="text"))
-
-
-def estimates(whole: Study, size: int, aim: bool, seed: int) -> dict[str, float]:
-    drawn, record = draw(replace(whole, labels=whole.labels[:0]), size, seed=seed, aim=aim)
-    labelled = replace(whole, labels=whole.labels.merge(drawn[PAIR]), info={"draws": [record]})
-    scores = pb.score(labelled)
-    score, f1 = label_scores(scores), scores.standings
-    found = {"score": score["value"].mean(), "score width": (score["high"] - score["low"]).mean()}
-    return found | {"Macro-F1 width": (f1["high"] - f1["low"]).mean()}
-
-
-study = as_one_generator(pb.load("summhay"))
-seeds = range(int(sys.argv[1]) if len(sys.argv) > 1 else 15)
-plans = [("aimed", SIZE), *(("random", size) for size in RANDOM_SIZES)]
-runs = {
-    (how, size): pd.DataFrame(estimates(study, size, how == "aimed", seed) for seed in seeds) for how, size in plans
-}
-means = pd.DataFrame({plan: found.mean() for plan, found in runs.items()}).T
-print(means.round(2))
-for width in ["score width", "Macro-F1 width"]:
-    # A squared width is a part from the tasks, plus one that falls as 1 / labels.
-    slope, rest = np.polyfit(1 / np.array(RANDOM_SIZES), means.loc["random", width] ** 2, 1)
-    worth = slope / (means.loc["aimed", width].item() ** 2 - rest)
-    print(f"{width}: {SIZE} aimed labels do as well as {worth:.0f} random ones")
+rows = pb.load("draco").table().query("generator == generator.iloc[0]")[[*PAIR, "weight", "verdict"]]
+is_wrong = np.random.default_rng(0).random(len(rows)) < 0.15
+whole = pb.load(rows.assign(human=rows["verdict"], verdict=rows["verdict"] ^ is_wrong, response="r", criterion="c"))
+whole = replace(whole, info=whole.info | {"average": "tasks"})
+truth, found = pb.score(whole), {}
+score, macro_f1 = truth.generators["unclipped"].item(), truth.judges["macro_f1"].item()
+for how in ["aimed", "random"]:
+    runs = []
+    for seed in range(DRAWS):
+        scores = pb.score(labelled_by_sheets(whole, [(SIZE, how == "aimed", 1)], seed))
+        value, low, high = label_scores(scores).loc[0, ["value", "low", "high"]]
+        f1 = scores.standings["macro_f1"].item()
+        runs.append(((value - score) ** 2, high - low, 100 * (low <= score <= high), (f1 - macro_f1) ** 2))
+    found[how] = pd.DataFrame(runs, columns=["squared error", "width", "coverage", "Macro-F1's squared error"]).mean()
+print(pd.DataFrame(found).round(2))
+worth = SIZE * found["random"] / found["aimed"]  # a squared error falls as 1 / labels
+print(f"{SIZE} aimed labels are worth {worth.iloc[0]:.0f} random ones for the score, {worth.iloc[-1]:.0f} for Macro-F1")

@@ -4,6 +4,7 @@ from .api import can_compare as can_compare
 from .api import compare as compare
 from .api import load as load
 from .api import pair_gaps as pair_gaps
+from .api import replay_shares as replay_shares
 from .api import route as route
 from .api import sample_scores as sample_scores
 from .api import score as score

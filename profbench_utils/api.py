@@ -14,6 +14,7 @@ from profbench_utils.stats.allocation import Allocation, allocation
 from profbench_utils.stats.results import Scores
 from profbench_utils.stats.routing import Routing, best_routing
 from profbench_utils.stats.selection import Names, check_unscored, select
+from profbench_utils.stats.shares import replayed
 from profbench_utils.stats.sums import TASK
 from profbench_utils.study.folders import Source, own_copy, stored
 from profbench_utils.study.schema import Study, choose
@@ -138,6 +139,9 @@ def _samples(scores: Scores) -> pd.DataFrame:
     scores.require_verdicts()
     scores.warn_if_labels_asked_for("here, where a judge grades")
     reports = scores.by_their_judges(scores.reports, scores.comparisons.sums.judged)
+    estimated = scores.table["generator"][scores.table["estimated"]].unique()
+    if len(reports) and (reports := reports[~reports["generator"].isin(estimated)]).empty:
+        raise Missing("A report's own score needs every verdict; `profbench judge STUDY --model M` adds the rest.")
     reports = reports.loc[reports["unscored"] == 0, ["judge", "generator", *TASK, "sample", "score"]]
     if lacking := set(scores.study.tasks["task_id"]) - set(reports["task_id"]):
         raise Missing(
@@ -204,6 +208,38 @@ def _task_costs(scores: Scores, unit: str) -> pd.Series:
     if not (costs > 0).all():
         raise InputError("Some task's cost in dollars is unknown or zero. Use --cost criteria.")
     return costs
+
+
+def replay_shares(
+    source: Source | Study | Scores,
+    shares: Sequence[float],
+    draws: int = 100,
+    *,
+    method: Literal["ours", "fixed", "weights", "random"] = "ours",
+    seed: int = 0,
+) -> pd.DataFrame:
+    """What `judge --share` would have given for each fully judged generator, with the others as the earlier ones.
+
+    A row per generator, share and draw: its `error` against the full score, its `sampling_error`, and the part of the
+    `calls` that it took. "fixed" never adapts its predictions to the verdicts drawn, "weights" knows no earlier
+    generator, and "random" draws every pair with the same chance too.
+    """
+    if (
+        not shares
+        or not all(0 < share <= 1 for share in shares)
+        or method not in ("ours", "fixed", "weights", "random")
+    ):
+        raise InputError("Shares are above 0 and at most 1, and the method is ours, fixed, weights or random.")
+    scores, found = select(_opened(source)), {}
+    scores.require_verdicts()
+    table = scores.table[scores.table["graded_in_full"] & scores.table["verdict"].notna()]
+    for generator, rows in table.groupby("generator"):
+        judge = next(name for name in scores.trust.index if (rows["judge"] == name).any())
+        earlier = table[(table["generator"] != generator) & (method in ("ours", "fixed"))]
+        found[generator] = replayed(scores.study, rows[rows["judge"] == judge], earlier, shares, draws, seed, method)
+    if not found:
+        raise Missing("A replay needs every verdict on a generator; `profbench judge STUDY --model M` gives them.")
+    return pd.concat(found, names=["generator", None]).reset_index("generator").reset_index(drop=True)
 
 
 def route(source: Source | Study | Scores, max_cost: float | None = None, *, seed: int = 0) -> Routing:

@@ -23,6 +23,8 @@ Effort = Annotated[
 Name = Annotated[str | None, Option(help="The name to keep results under [the model and its settings].")]
 Generators = Annotated[list[str] | None, Option("--generator", help="Grade only this generator. Can be repeated.")]
 Labelled = Annotated[bool, Option("--labelled", help="Grade only the pairs that have a label, to choose a judge.")]
+Share = Annotated[float | None, Option(help="Grade only this part of the pairs, such as 0.25, and estimate the score.")]
+Seed = Annotated[int, Option(help="For the draw of a share.")]
 Template = Annotated[
     str | None,
     Option(help="yes-no, true-false, 1-0, conversation, or a file with {response}, {criterion} and perhaps {prompt}."),
@@ -92,6 +94,8 @@ def judge(
     name: Name = None,
     generators: Generators = None,
     labelled: Labelled = False,
+    share: Share = None,
+    seed: Seed = 0,
     template: Template = None,
     max_tokens: MaxTokens = None,
     temperature: Temperature = None,
@@ -160,6 +164,8 @@ def evaluate(
     judge_base_url: BaseUrl = None,
     judge_api_key_env: KeyEnv = None,
     judge_price: Price = None,
+    share: Share = None,
+    seed: Seed = 0,
     samples: Samples = None,
     context: Context = "none",
     effort: Effort = None,

@@ -74,7 +74,9 @@ def sheet(
     size: Annotated[int, Option(min=1, help="The number of pairs.")] = 200,
     generators: Generators = None,
     seed: Annotated[int, Option(min=0)] = 0,
-    aim: Annotated[bool, Option("--aim/--random", help="Draw more of the pairs on which judges disagree.")] = True,
+    aim: Annotated[
+        bool, Option("--aim/--random", help="Favour pairs that weigh much, or on which judges differ.")
+    ] = True,
 ) -> None:
     """Write a blind sheet of pairs for people to label, and record in the study how they were drawn."""
     from profbench_utils.display.spreadsheets import write_spreadsheet
@@ -88,7 +90,7 @@ def sheet(
         write_spreadsheet(labelling.blind_sheet(drawn), file)
         opened.info["draws"] = [*opened.info.get("draws", []), record]
         store.write_study(opened, study)
-    how = ", more of them where the judges disagree" if record["judges"] else " at random"
+    how = ", more of those that weigh much or on which judges differ" if "pairs" in record else " at random"
     command = f"profbench add {shown(study)} {shown(file)}"
     log.info(f"Drew {len(drawn)} pairs{how}. Put Yes or No in the human column, then: {command}")
 

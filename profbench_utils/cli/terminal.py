@@ -99,7 +99,10 @@ def print_comparison(scores: Scores, first: str, second: str, found: pd.Series) 
     if "parts" in found:
         _print([*differences.on_evidence(first, second, found), *differences.largest_parts(found)], "- ")
     if found.get("gate", "PASS") != "PASS" and "parts" in found and found["doubt"] in (None, "few tasks"):
-        _print_losses(scores, first, second)
+        if "sampling_error" in found:
+            _print(["The criteria that lost most need every verdict: run `profbench judge` without --share."])
+        else:
+            _print_losses(scores, first, second)
 
 
 def _print_losses(scores: Scores, first: str, second: str) -> None:

@@ -53,8 +53,16 @@ def on_evidence(first: str, second: str, found: pd.Series) -> list[str]:
     """What the other judges and the labels make of a judge's gap."""
     sentences, gaps = [], pd.Series(found.get("by_judge"), dtype=float).dropna()
     between = f"the gap between {first} and {second}"
+    if "sampling_error" in found:
+        error = text.number(found["sampling_error"])
+        sentences.append(
+            f"Only a share was graded, so {between} is estimated; its interval includes a sampling error of {error}."
+        )
     if found.get("basis") == "corrected":
-        return [f"The labels correct {between}, which the judge alone puts at {text.signed(found['judged'])}."]
+        return [
+            *sentences,
+            f"The labels correct {between}, which the judge alone puts at {text.signed(found['judged'])}.",
+        ]
     if len(gaps) > 1 and not found["doubt"]:
         ends = f"{text.signed(gaps.min())} to {text.signed(gaps.max())}"
         sentences.append(f"Under each of {len(gaps)} judges, {first} minus {second} runs from {ends}.")
@@ -67,10 +75,12 @@ def on_evidence(first: str, second: str, found: pd.Series) -> list[str]:
         sentences.append("The judge favours some generators, so the intervals of its gaps are widened by that much.")
     if found.get("confirmed"):
         sentences.append(f"The labels confirm {between}.")
-    elif found.get("more_labels") and found["judge_checked"]:
-        more = text.roughly(found["more_labels"])
-        sentences.append(
+    elif more := found.get("more_labels") and text.roughly(found["more_labels"]):
+        unsettled = (
             f"The labels neither confirm nor contradict {between}; about {more} more on these two would check it."
+        )
+        sentences.append(
+            unsettled if found["judge_checked"] else f"About {more} labels on these two would check {between}."
         )
     return sentences
 
@@ -89,5 +99,6 @@ def listed(points: pd.Series) -> str:
 def largest_parts(found: pd.Series) -> list[str]:
     """Where the difference between two generators comes from."""
     parts = {"domain": largest(found, "domain"), "criterion type": largest(found, "criterion_type")}
-    parts["task"] = largest(found, "task")
+    if "sampling_error" not in found:  # a single task's estimate is mostly noise
+        parts["task"] = largest(found, "task")
     return [f"Largest parts by {by}: {listed(points)}." for by, points in parts.items() if len(points)]

@@ -19,6 +19,10 @@ def _figure(row: pd.Series, column: str) -> str:
     return with_interval(row[column], row.get("low"), row.get("high"))
 
 
+def _from_share(row: pd.Series) -> str:
+    return f", estimated from {100 * row['share']:.0f}\xa0% of its pairs" if row.get("share", 0) > 0 else ""
+
+
 def _adjusted(count: int, role: str, usual: int) -> str:
     return f" (adjusted for {count} {role}s)" if count > usual else ""
 
@@ -114,12 +118,14 @@ def _on_bias(scores: Scores, board: pd.DataFrame) -> list[str]:
 def _on_generators(scores: Scores) -> Sentences:
     board = scores.leaderboard()
     first = board.iloc[0]
-    by, figure = f"By {basis(first, scores.study)}, {first.name}", _figure(first, "score")
+    by, figure = f"By {basis(first, scores.study)}, {first.name}", _figure(first, "score") + _from_share(first)
     if scores.study.published:
         return [f"{by} scores highest: {figure}."], []
     ranked, notes = board[board["linked"]], _withheld(board[board["linked"]], "score")
     if len(guessers := board["judge"][board["guessing"]].unique()):
         notes.append(f"The labels show the {some(map(judge_words, guessers))} to be little better than guessing.")
+    for name, row in board.iloc[1:].iterrows():
+        notes += [f"{name} scores {_figure(row, 'score')}{_from_share(row)}."] if _from_share(row) else []
     if (board["unclipped"] < 0).any():
         notes.append("Scores are clipped at 0. Ranks and gaps go by the scores before clipping.")
     if len(board) == 1:

@@ -95,6 +95,7 @@ def generators(scores: Scores, brief: bool = False) -> Exhibit:
     """The paper's Table 3. `brief` leaves out the slices, the noise between reruns, the length and the tokens."""
     board = scores.leaderboard()
     data = (board if brief else scores.generators).rename_axis("generator").reset_index()
+    data = data.assign(share_percent=100 * data["share"]) if "share" in data else data
     headings, notes = {"generator": "Generator"} | ({"rank": "Rank"} if len(data) > 1 else {}), []
     sources = data.apply(basis, axis=1, study=scores.study)
     if sources.nunique() == 1:
@@ -114,6 +115,9 @@ def generators(scores: Scores, brief: bool = False) -> Exhibit:
             headings["graded_by"] = "Judge"
         elif "judge_score" in headings and data["graded_by"].notna().any():
             notes.append(f"The judge's column is by the {judge_words(data['graded_by'].dropna().iloc[0])}.")
+        if "share" in data:
+            headings |= {"share_percent": "Graded (%)", "sampling_error": "Sampling error"}
+            notes.append("Scores with a sampling error are estimated from a share of the pairs; intervals include it.")
         if data["fitted"].any():
             notes.append("They answered different tasks, so scores are adjusted for how hard each task is.")
         if (data["unclipped"] < 0).any():

@@ -12,7 +12,9 @@ import pandas as pd
 from profbench_utils.client import INTERRUPTED, REMOTE, Options, Summary, UnknownPrice
 from profbench_utils.errors import InputError, log, warn_unused
 from profbench_utils.models.generating import generate, plan_samples, with_planned_reports
-from profbench_utils.models.judging import describe_judge, gradable_pairs, run_judge
+from profbench_utils.models.judging import describe_judge, gradable_pairs
+from profbench_utils.models.running import run_judge
+from profbench_utils.models.shares import check_share, run_share
 from profbench_utils.models.verdicts import is_local
 from profbench_utils.study.folders import folder_of, updates_study
 from profbench_utils.study.schema import Record, Study
@@ -113,6 +115,8 @@ def evaluate(
     judge_base_url: str | None = None,
     judge_api_key_env: str | None = None,
     judge_price: str | Sequence[float] | None = None,
+    share: float | None = None,
+    seed: int = 0,
     max_cost: float | None = None,
     dry_run: bool = False,
     **generation: Any,
@@ -120,9 +124,11 @@ def evaluate(
     """Generate reports, then grade them: by default with the paper's adaptive judge.
 
     A `judge` that the study has, at the same address, grades with its stored settings.
+    `share` and `seed` are those of `judge`.
     `generation` holds the arguments of `generate`. The summary's `parts` are the generator's and the judge's.
     """
     path = folder_of(study_path)
+    check_share(share, seed)
     if judge and is_local(judge):
         warn_unused("by a local judge", judge_api_key_env=judge_api_key_env, judge_price=judge_price)
         judge_api_key_env = judge_price = None
@@ -149,7 +155,8 @@ def evaluate(
         study = with_planned_reports(study, written.name, plan_samples(study, generation.get("samples")), length)
     elif written.name not in study.generators:
         return written
-    graded = run_judge(path, gradable_pairs(study, [written.name]), name, settings, how)
+    run = path, gradable_pairs(study, [written.name]), name, settings, how
+    graded = run_share(*run, share, seed) if share and share < 1 else run_judge(*run)
     if dry_run and written.calls:
         graded.worst_cost = None
         graded.notes.append("The reports are not written yet, so their length is a guess and no upper bound is known.")

@@ -8,7 +8,16 @@ import pandas as pd
 from profbench_utils.errors import InputError
 from profbench_utils.stats.agreement import leads
 from profbench_utils.stats.comparison import HUMAN, Comparison
-from profbench_utils.stats.estimates import Correction, bounds, column, gap, labels_to_check, shared, with_tasks_of
+from profbench_utils.stats.estimates import (
+    Correction,
+    bounds,
+    column,
+    gap,
+    labels_to_check,
+    sampling_error,
+    shared,
+    with_tasks_of,
+)
 from profbench_utils.stats.generators import judge_name
 from profbench_utils.stats.intervals import ALPHA, FEWEST_TASKS, task_weights
 from profbench_utils.stats.ranking import level
@@ -87,6 +96,8 @@ def of_generators(
             "confirmed": found.is_confirmed,
             "more_labels": labels_to_check(*shared(*sides), value) if is_open else 0,
         }
+        if (error := sampling_error(*shared(*sides))) > 0:
+            about["sampling_error"] = error
     if margin is not None:
         owed = with_tasks_of(*sides)
         lowest = bounds(gap(owed, sides[1], found.basis != "judge", found.variance), owed, sides[1])[1]
@@ -116,7 +127,7 @@ def pair_gaps(scores: Scores, found: Comparison) -> pd.DataFrame:
         samples = counted.groupby([task, rows["judge"].cat.codes.to_numpy()]).transform("nunique")
         judges = pd.Series(rows["judge"].cat.codes.to_numpy()).where(samples > 0).groupby(task).transform("nunique")
         own = (own * task_weights(tasks["stratum"])[task] / samples / judges).where(counted.notna(), 0).to_numpy()
-        verdict = rows["human" if found.basis == "labels" else "verdict"].astype(float)
+        verdict = (rows["human"] if found.basis == "labels" else rows.get("given", rows["verdict"])).astype(float)
         sums = rows.assign(points=own, met=verdict).groupby(
             [*CRITERION, "domain", "stratum", "criterion_type", "weight"]
         )

@@ -27,8 +27,12 @@ _USUAL_ERRORS, _PRIOR_LABELS = 0.15, 10  # a judge's error rate, until its label
 _TO_DETECT = 2.8  # standard errors, for 80 % power
 
 
+def _has(tasks: Tasks, name: str) -> bool:
+    return name in (tasks.dtype.names or [])
+
+
 def label_count(tasks: Tasks) -> int:
-    return round(tasks["labels"].sum()) if "labels" in (tasks.dtype.names or []) else 0
+    return round(tasks["labels"].sum()) if _has(tasks, "labels") else 0
 
 
 def is_mostly_labelled(tasks: Tasks) -> bool:
@@ -72,8 +76,19 @@ def step(tasks: Tasks, corrected: bool = False) -> float:
     of_verdict = task_weights(tasks["stratum"]) ** 2 @ tasks["step"]
     if not corrected or not tasks["label_weights"].any():
         return of_verdict
+    if tasks["aimed_step"].any():  # a sheet drawn by weight reaches the heavy criteria, so its own labels tell
+        weight = task_weights(tasks["stratum"])
+        return max(
+            of_verdict, Correction.of(tasks).scale * (weight**2 @ tasks["aimed_step"]) / (weight @ tasks["checked"])
+        )
     labels = tasks["label_weights"].sum() ** 2 / tasks["label_squares"].sum()  # as many as equal weights would take
     return of_verdict * max(1, (tasks["pairs"] - tasks["unscored"]).sum() / labels)
+
+
+def sampling_error(*sides: Tasks) -> float:
+    """The standard error from grading only a share, of a score or of a gap; missing where every pair is graded."""
+    variances = [task_weights(own["stratum"]) ** 2 @ own["sampling"] for own in sides if _has(own, "sampling")]
+    return sum(variances) ** 0.5 or nan
 
 
 def column(case: str, corrected: bool) -> str:
@@ -148,7 +163,7 @@ def with_tasks_of(one: Tasks, other: Tasks) -> Tasks:
     theirs = other[~np.isin(other["task_id"], one["task_id"])]
     unanswered = np.zeros(len(theirs), one.dtype)
     unanswered[TASK] = theirs[TASK]
-    for prefix in ["", "filled_"] if "filled_score" in (one.dtype.names or []) else [""]:
+    for prefix in ["", "filled_"] if _has(one, "filled_score") else [""]:
         unanswered[f"{prefix}worst"], unanswered[f"{prefix}best"] = theirs["lowest"], 100
     return np.sort(np.concatenate([one, unanswered]), order="task_id")
 
@@ -177,7 +192,9 @@ def labels_to_check(one: Tasks, other: Tasks, points: float) -> int:
     have = [label_count(tasks) for tasks in sides]
     wrong = sum(have) * _error_rate(sides) if sum(have) else 0
     rate = (wrong + _PRIOR_LABELS * _USUAL_ERRORS) / (sum(have) + _PRIOR_LABELS)
-    # The variance is 200 × rate × step + UNSEEN × step², and the step falls as 1 / labels.
+    # The variance is 200 × rate × step + UNSEEN × step². On a sheet drawn by weight, a label's step is its equal part
+    # of the points at stake.
     allowed = np.roots([UNSEEN, 200 * rate, -((points / _TO_DETECT) ** 2)]).max()
-    needed = [tasks["pairs"].sum() * min(1, step(tasks) / allowed) for tasks in sides]
+    at_stake = [100 - task_weights(tasks["stratum"]) @ tasks["lowest"] for tasks in sides]
+    needed = [min(tasks["pairs"].sum(), stake / allowed) for tasks, stake in zip(sides, at_stake, strict=True)]
     return round(sum(max(0, max(need, FEWEST_LABELS) - has) for need, has in zip(needed, have, strict=True)))

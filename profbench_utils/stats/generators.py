@@ -14,6 +14,7 @@ from profbench_utils.stats.estimates import (
     is_correctable,
     is_mostly_labelled,
     label_count,
+    sampling_error,
     score,
     task_parts,
 )
@@ -100,6 +101,10 @@ def generator_board(comparisons: Comparisons) -> pd.DataFrame:
     by_labels = _scores(rows if board["labels"].any() else {}, True).reindex(board.index)
     board = by_judge.where(board["basis"] == "judge", by_labels, axis=0).astype(float).join(board)
     board["fitted"] = board["fitted"] == 1
+    errors = pd.Series({name: sampling_error(tasks) for name, tasks in rows.items()}).mask(board["basis"] == "labels")
+    if errors.notna().any():
+        board["sampling_error"] = errors
+    board["adjusted"] = board["fitted"] | (board["basis"] == "corrected") | errors.notna()
     for name, own in {"judge_score": by_judge, "label_score": by_labels}.items():
         board[[name, f"{name}_low", f"{name}_high"]] = own[["score", "low", "high"]].astype(float)
     board = board.join(_places(board, pairs, comparisons, judges)).rename_axis("generator")

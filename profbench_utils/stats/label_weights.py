@@ -8,9 +8,8 @@ from scipy.special import ndtri
 
 from profbench_utils.stats.intervals import add_up
 from profbench_utils.stats.sums import numbered
-from profbench_utils.study.schema import REPORT, Record
+from profbench_utils.study.schema import PAIR, REPORT, Record, positions
 
-DOUBTS = ["no other judge disagrees", "under half of the others disagree", "half or more disagree"]
 _LEVEL = 0.01  # for finding that a label's presence goes with the verdicts
 
 
@@ -25,20 +24,46 @@ def verdicts_of(table: pd.DataFrame, pairs: pd.DataFrame) -> pd.DataFrame:
     return wide.mask(reach < 0.5).dropna(axis=1, how="all")
 
 
-def doubt(verdicts: pd.DataFrame, grader: str) -> pd.Series:
-    """For each pair, the place in DOUBTS of how far the other judges contradict the grader."""
-    others = verdicts.drop(columns=grader)
-    against = others.sub(verdicts[grader].fillna(0.5), axis=0).abs().mean(axis=1)
-    return (against > 0).astype(int) + (against >= 0.5)
-
-
 def label_weights(table: pd.DataFrame, pairs: pd.DataFrame, draws: Sequence[Record] = ()) -> pd.DataFrame:
-    """For each pair: its `label_weight`, and whether its cell, the pairs with the same chance of a label, has none for
-    its generator (`unchecked`) or for any (`unseen`). `draws` are the study's records of aimed sheets. With labels
-    drawn at random there is one cell, and every weight is 1.
+    """For each pair: its `label_weight`; whether its cell, the pairs with the same chance of a label, has none for its
+    generator (`unchecked`) or for any (`unseen`); and whether its generator has labels from an `aimed` sheet.
+    `draws` are the study's records of sheets. With labels drawn at random, every weight is 1.
     """
-    found = pd.DataFrame({"label_weight": 1.0, "unchecked": False, "unseen": False}, pairs.index)
     has_label = pairs["human"].notna() | pairs["no_majority"]
+    is_partial = ~has_label.groupby(pairs["generator"]).transform("all")
+    sheets = [(_chances(draw, pairs), draw["labelled_before"]) for draw in draws if "pairs" in draw]
+    on_a_sheet = has_label & is_partial & np.any([chance.notna() for chance, _ in sheets], axis=0)
+    found = _by_cells(table, pairs, has_label & ~on_a_sheet, draws).assign(aimed=False)
+    if not on_a_sheet.any():
+        return found
+
+    def by_generator(values: pd.Series, how: str = "sum") -> pd.Series:
+        return values.groupby(pairs["generator"]).transform(how)
+
+    # The other labels, and then each sheet with the labels before it, stand for all pairs. Each counts by its size.
+    known, size = has_label & ~on_a_sheet, by_generator(has_label, "size")
+    count = by_generator(known) * ~by_generator(found["unchecked"], "any")
+    weight = (count * size * found["label_weight"] * known / by_generator(found["label_weight"] * known)).fillna(0)
+    for chance, labelled_before in sheets:
+        was_left_blank = np.any([later.notna() for later, before in sheets if before > labelled_before], axis=0)
+        is_filled = chance.notna() & has_label & ~was_left_blank
+        stands_for = (is_filled / chance * by_generator(chance.notna()) / by_generator(is_filled)).fillna(0)
+        weight += by_generator(is_filled) * (stands_for + known * min(1, labelled_before / max(1, known.sum())))
+        count, known = count + by_generator(is_filled), known | is_filled
+    weight /= count * (size / by_generator(has_label) if (found["label_weight"] == 1).all() else 1)  # the others' scale
+    aimed = by_generator(on_a_sheet, "any")
+    found.loc[aimed, ["unchecked", "unseen", "aimed"]] = False, False, True
+    return found.assign(label_weight=weight.where(aimed & has_label, found["label_weight"]))
+
+
+def _chances(draw: Record, pairs: pd.DataFrame) -> pd.Series:
+    drawn = pd.DataFrame(draw["pairs"], columns=[*PAIR, "chance"])
+    return drawn["chance"].reindex(positions(pairs, drawn, PAIR)).set_axis(pairs.index)
+
+
+def _by_cells(table: pd.DataFrame, pairs: pd.DataFrame, has_label: pd.Series, draws: Sequence[Record]) -> pd.DataFrame:
+    """Where no chances are recorded, a label stands for the pairs that are like it in what the judges said."""
+    found = pd.DataFrame({"label_weight": 1.0, "unchecked": False, "unseen": False}, pairs.index)
     partial = has_label.groupby(pairs["generator"]).transform("mean").between(0, 1, inclusive="neither")
     if not partial.any() or table.empty:
         return found
@@ -46,9 +71,11 @@ def label_weights(table: pd.DataFrame, pairs: pd.DataFrame, draws: Sequence[Reco
     pairs, has_label = pairs[partial], has_label[partial]
     verdicts = verdicts_of(table, pairs)
     cell = pd.Series(0, pairs.index)
-    for draw in (draw for draw in used if draw["judges"]):
-        aimed = doubt(verdicts.reindex(columns=draw["judges"]), draw["judges"][0])
-        cell = cell * (len(DOUBTS) + 1) + (1 + aimed).where(pairs["generator"].isin(draw["generators"]), 0)
+    for draw in (draw for draw in used if draw.get("judges")):  # a study of format 2 records three cells of a sheet
+        said = verdicts.reindex(columns=draw["judges"])
+        against = said.iloc[:, 1:].sub(said.iloc[:, 0].fillna(0.5), axis=0).abs().mean(axis=1)
+        aimed = 1 + (against > 0).astype(int) + (against >= 0.5)
+        cell = 4 * cell + aimed.where(pairs["generator"].isin(draw["generators"]), 0)
         cell[:] = pd.factorize(cell)[0]
     cell = _split(cell, _traits(verdicts.to_numpy()), has_label.to_numpy(), pairs[REPORT])
     if cell.nunique() == 1:

@@ -63,6 +63,9 @@ def export(scores: "Scores") -> pd.DataFrame:
         parts.append(board[["judge", "rank"]].rename(columns={"rank": "value"}).reset_index().assign(metric="rank"))
         ranked = board[["judge", "score", "low", "high"]].rename(columns={"score": "value"})
         parts.append(ranked.reset_index().assign(metric="leaderboard_score"))
+        if "sampling_error" in board:
+            estimated = board.dropna(subset="sampling_error").reset_index()
+            parts.append(estimated.melt(GRADED, ["sampling_error", "share"], "metric"))
         costs = board.rename(columns={"cost_usd": "generating_usd"})
         parts += of_board(costs, "generator", ["generating_usd", "judging_usd", "total_usd"])
     return as_records(parts)

@@ -14,6 +14,7 @@ from profbench_utils.stats.generators import generator_board, judge_name, report
 from profbench_utils.stats.judges import Trust
 from profbench_utils.stats.records import export
 from profbench_utils.stats.scores import SUMS, slice_reports, slice_scores
+from profbench_utils.stats.shares import estimated_rows
 from profbench_utils.stats.sums import GRADED, REPORT, TASK, Sums, label_of, report_sums, sum_by, task_sums
 from profbench_utils.study.schema import ALL, USAGE, Study
 
@@ -76,8 +77,12 @@ class Scores:
 
     @cached_property
     def graded(self) -> pd.DataFrame:
-        """The table's rows where the judge owes all of the generator's pairs, and not only the labelled ones."""
+        """The table's rows where the judge owes all of a generator's pairs; or, for a share, estimates of them all."""
         rows = self.table if self.table["graded_in_full"].all() else self.table[self.table["graded_in_full"]]
+        if estimates := estimated_rows(self.study, self.table, self.pairs):
+            met = rows["verdict"].to_numpy(float, na_value=np.nan)
+            rows = rows.assign(verdict=met, given=met, refund=0.0, sampling=0.0, stands_for=1.0)
+            rows = pd.concat([rows[estimates[0].columns], *estimates], ignore_index=True)
         return rows if self.pairs["labelled"].any() else rows.drop(columns="label_weight")
 
     @cached_property
@@ -112,6 +117,10 @@ class Scores:
             reports = self.behind(board, self.reports, self.label_reports).assign(slice=ALL)
             noise = slice_scores(reports.assign(pooled=False)).set_index("generator")
             board[["score_sd", "rerun_error"]] = noise[["score_sd", "rerun_error"]]
+        if "sampling" in self.graded:
+            rows = self.graded[self.is_by_their_judges(self.graded, board.index[board["basis"] != "labels"])]
+            asked = (rows["given"].notna() | rows["unscored"]).groupby(rows["generator"].astype("str")).mean()
+            board["share"] = asked.reindex(board.index).where(board["adjusted"] & (asked < 1))
         paid = self.table[["generator", "unscored", "reply", *USAGE]]
         if len(assembled := self.trust.index.difference(list(self.study.judges))):  # these made no calls
             paid = paid[~self.table["judge"].isin(assembled)]
@@ -127,10 +136,14 @@ class Scores:
 
     @cached_property
     def counted(self) -> pd.DataFrame:
-        """The pairs behind the generators' leaderboard, with how far each is `met`: by its label, or by a judge."""
+        """The pairs behind the generators' leaderboard, with how far each is `met`: by its label, or by a judge.
+
+        A generator of which only a share was graded is left out.
+        """
         board, columns = self.generators.reindex(columns=["basis"]), [*REPORT, "criterion_id", "criterion_type"]
         by_labels = board.index[board["basis"] == "labels"]
         judged = self.graded[self.is_by_their_judges(self.graded, board.index.drop(by_labels))]
+        judged = judged[~judged["generator"].isin(judged["generator"][judged["estimated"]].unique())]
         parts = (judged, self.label_rows[self.label_rows["generator"].isin(by_labels)])
         rows = pd.concat([own[[*columns, "weight"]].assign(met=own["verdict"].astype(float)) for own in parts])
         return rows.astype({"judge": "category"}).reset_index(drop=True)
@@ -146,7 +159,11 @@ class Scores:
         if set(names.values()) <= set(self.trust.index):
             return rows
         keys = list(rows.columns.intersection(["generator", *TASK, "sample", "slice", "pooled"]))
-        return rows.groupby(keys, as_index=False)[SUMS].mean().assign(judge=lambda own: own["generator"].map(names))
+        return (
+            rows.groupby(keys, as_index=False)[rows.columns.intersection([*SUMS, "sampling"])]
+            .mean()
+            .assign(judge=lambda own: own["generator"].map(names))
+        )
 
     @cached_property
     def slice_reports(self) -> pd.DataFrame:
@@ -184,6 +201,8 @@ class Scores:
         """The table's rows that have a label."""
         self.require_verdicts()
         if self.table["human"].isna().all():
+            if self.table["estimated"].any() and self.pairs["human"].notna().any():
+                raise Missing("A share is no test of a judge; `profbench judge STUDY --model M --labelled` makes one.")
             raise Missing(
                 "No graded pair has a human label; `profbench sheet STUDY labels.xlsx` writes a sheet to fill in "
                 "and `profbench add STUDY labels.xlsx` reads it back."

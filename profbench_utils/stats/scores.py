@@ -17,12 +17,20 @@ def slice_reports(rows: pd.DataFrame, reports: pd.DataFrame, study: Study) -> pd
     A type's score is the share of its verdicts that favour the report, `pooled` over all tasks; or, if the study
     weights them, the score as if the type were the whole rubric.
     """
-    rows, pooled = rows[[*REPORT, "criterion_type", "weight", "verdict"]], study.type_scores == "unweighted"
+    of_a_share = ["estimated", "refund", "sampling", "stands_for"] if "sampling" in rows else []
+    rows, pooled = (
+        rows[[*REPORT, "criterion_type", "weight", "verdict", *of_a_share]],
+        study.type_scores == "unweighted",
+    )
     if pooled:
         verdict = rows["verdict"].to_numpy(float, na_value=np.nan)
         rows = rows.assign(weight=1.0, verdict=np.where(rows["weight"] < 0, 1 - verdict, verdict))
-    typed = report_sums(by_type(rows), study.clip, [*REPORT, "slice"]).assign(pooled=pooled)
-    both = pd.concat([by_domain(reports[[*REPORT, *SUMS]]).assign(pooled=False), typed], ignore_index=True)
+    typed = report_sums(
+        by_type(rows.assign(refund=0.0) if of_a_share else rows), study.clip, [*REPORT, "slice"]
+    ).assign(pooled=pooled)
+    both = pd.concat(
+        [by_domain(reports.filter([*REPORT, *SUMS, "sampling"])).assign(pooled=False), typed], ignore_index=True
+    )
     return both.astype({"slice": "category"})
 
 
@@ -42,6 +50,8 @@ def slice_scores(reports: pd.DataFrame) -> pd.DataFrame:
     scores = withhold(scores.reindex(worst.index), (best - worst) / 100)
     scores = scores.assign(worst=worst.clip(0, 100), best=best.clip(0, 100))
     noise = _rerun_noise(reports.dropna(subset="score"), tasks).reindex(scores.index)
+    if "sampling" in reports:  # the draw's noise would pass for the generator's
+        noise = noise.mask(reports.groupby(SLICE)["sampling"].sum().reindex(noise.index) > 0, axis=0)
     return scores.join(noise.where(scores["value"].notna(), axis=0)).reset_index().astype(dict.fromkeys(SLICE, "str"))
 
 

@@ -72,7 +72,14 @@ def weigh(
     table = table.assign(**{name: own.to_numpy()[table["pair"]] for name, own in weights.items()})
     owed = table["generator"].map(pairs["generator"].value_counts()).astype(float)
     table["graded_in_full"] = table.groupby(["judge", "generator"])["pair"].transform("size") == owed
-    table["unscored"] = table["verdict"].isna()
+    table["unscored"], table["estimated"] = table["verdict"].isna(), False
+    for judge in judges:
+        record = study.judges[judge]
+        for generator in record.get("shares", {}):
+            own = (table["judge"] == judge) & (table["generator"] == generator) & ~table["graded_in_full"]
+            table.loc[own, "estimated"] = True
+            if generator not in record.get("labelled_only", []):  # the pairs drawn are no fair test of the judge
+                table.loc[own, "labelled"], table.loc[own, "human"] = False, pd.NA
     pairs = pairs.join(weights).assign(labelled=pairs["human"].notna() | pairs["no_majority"])
     return Scores(replace(study), table, pairs)  # a copy, as a later run adds to the study that it is given
 

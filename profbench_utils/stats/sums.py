@@ -69,26 +69,44 @@ def pair_parts(rows: pd.DataFrame, clip: Clip, keys: list[str] = REPORT) -> dict
     worth = scoring.worth(report, rows["weight"].to_numpy(float))
     stake = np.abs(worth).clip(max=100 if clip == "reports" else None)
 
-    def points(met: np.ndarray) -> np.ndarray:
-        return scoring.points(report, worth, met, clip)
+    is_estimate = rows["estimated"].to_numpy(bool) if "sampling" in rows else None
 
-    parts = {case: points(met) for case, met in scoring.cases(report, worth, verdict).items()}
-    parts |= {"lowest": points(worth < 0), "step": stake**2 / np.bincount(report, stake)[report]}
+    def points(met: np.ndarray, is_given: np.ndarray | bool = False) -> np.ndarray:
+        exact = scoring.points(report, worth, met, clip)
+        if is_estimate is None:
+            return exact
+        has_estimate = np.bincount(report, is_estimate & ~np.asarray(is_given))[report] > 0  # which cannot be clipped
+        return np.where(has_estimate, worth * met + rows["refund"].to_numpy(), exact)
+
+    def cases(met: np.ndarray) -> dict[str, np.ndarray]:
+        found = scoring.cases(report, worth, met)
+        if is_estimate is not None:  # an unscored pair of a share leaves open all the pairs that it stands for
+            more = rows["stands_for"].to_numpy() - 1
+            found = {case: own + np.nan_to_num(more * (own - found["score"])) for case, own in found.items()}
+        return {case: points(own) for case, own in found.items()}
+
+    parts = cases(verdict) | ({} if is_estimate is None else {"sampling": rows["sampling"].to_numpy()})
+    parts |= {"lowest": points(worth < 0, True), "step": stake**2 / np.bincount(report, stake)[report]}
     parts |= {"pairs": np.ones(len(rows)), "unscored": np.isnan(verdict)}
     if "label_weight" not in rows:
         return parts
     label, unchecked = label_of(rows), rows["unchecked"].to_numpy(bool)
     has_label, has_verdict = ~np.isnan(label), ~np.isnan(verdict)
-    filled = scoring.cases(report, worth, np.where(has_verdict, verdict, label))
-    parts |= {f"filled_{case}": parts[case] if has_verdict.all() else points(met) for case, met in filled.items()}
+    filled = np.where(has_verdict, verdict, label)
+    parts |= {
+        f"filled_{case}": own for case, own in (parts if has_verdict.all() else cases(filled)).items() if case in CASES
+    }
     weight = rows["label_weight"].to_numpy() * has_label
     # In a clipped report a label moves other pairs' points too, and that counts as its labels do.
     usual_weight = np.bincount(report, weight) / np.bincount(report, has_label).clip(1)
-    error = points(np.where(has_label, label, filled["worst"])) - parts["filled_worst"]
+    error = (
+        points(np.where(has_label, label, np.where(has_verdict, verdict, worth < 0)), has_label) - parts["filled_worst"]
+    )
     error *= np.where(has_label, weight, usual_weight[report])
     parts |= {"error": error, "wrong": np.abs(error), "checked": stake * weight * has_verdict}
     parts |= {"stake": stake * has_verdict * ~unchecked, "unchecked": stake * unchecked}
     parts |= {"labels": has_label, "unlabelled": ~has_label & ~rows["labelled"].to_numpy(bool)}
+    parts["aimed_step"] = (stake * weight) ** 2 * has_verdict * rows["aimed"].to_numpy(bool)
     return parts | {"label_weights": weight * has_verdict, "label_squares": weight**2 * has_verdict}
 
 
@@ -106,7 +124,8 @@ def task_sums(reports: pd.DataFrame) -> dict[str, dict[str, Tasks]]:
     for name in reports.columns.drop(REPORT):
         values = reports[name].to_numpy()
         columns[name] = np.bincount(group, values) if name in _COUNTS else _mean_by(group, values)
-    columns["step"] = columns["step"] / np.bincount(group)
+    for name in columns.keys() & {"step", "aimed_step", "sampling"}:
+        columns[name] = columns[name] / np.bincount(group)
     records = np.asarray(pd.DataFrame(columns).to_records(index=False))
     found: dict[str, dict[str, Tasks]] = {}
     for (judge, generator), own in first.groupby(GRADED).indices.items():
@@ -140,5 +159,7 @@ class Sums:
             mean, stacked = each[0].copy(), np.concatenate(each)
             for name in set(mean.dtype.names or []) - set(TASK):
                 mean[name] = _mean_by(np.arange(len(stacked)) % len(mean), stacked[name])
+            if "sampling" in (mean.dtype.names or []):  # each judge has a draw of its own
+                mean["sampling"] /= len(each)
             self._means[generator, *judges] = mean
         return self._means.get((generator, *judges), each[0])

@@ -28,6 +28,7 @@ PAPER = {  # a study with no rows: its verdicts and samples were never released
 CRITERION = ["task_id", "criterion_id"]
 REPORT = ["task_id", "generator", "sample"]
 PAIR = ["task_id", "criterion_id", "generator", "sample"]
+SHARE_COLUMNS = ["task_id", "criterion_id", "sample", "prediction", "need", "lot", "chance"]  # in a judge's record
 USAGE = ["tokens_in", "tokens_out", "tokens_reasoning", "cost_usd", "billed_usd"]
 
 KEYS = {
@@ -257,12 +258,20 @@ class Study:
         stratum = pairs["domain"] if self.average == "domains" else ""
         return pairs.assign(human=(share > 0.5).mask(no_majority), no_majority=no_majority, stratum=stratum)
 
+    def share_of(self, judge: str, generator: str, pairs: pd.DataFrame) -> pd.DataFrame:
+        """For a generator's pairs: the `prediction` and `chance` in the judge's share, and whether each was `drawn`."""
+        stored = pd.DataFrame(self.judges[judge]["shares"][generator]["pairs"], columns=SHARE_COLUMNS)
+        place = positions(pairs, stored.assign(generator=generator), PAIR)
+        rows = stored[["prediction", "lot", "chance"]].astype(float).reindex(place).set_axis(pairs.index)
+        rows = rows.fillna({"prediction": 0, "lot": 0, "chance": 1})
+        return rows.assign(drawn=rows.pop("lot") < rows["chance"])
+
     def table(self, judges: Sequence[str] | None = None, generators: Sequence[str] | None = None) -> pd.DataFrame:
         """The tidy verdict table: a row per judge and pair, with a missing `verdict` where it is unscored.
 
         A judge owes a verdict on every pair of each generator that it has begun to grade. `labelled` also marks
         pairs of a labelled report that have no row at all: a line lost from a file takes its label with it.
-        A judge that was run with `--labelled` owes only labelled pairs.
+        A judge that was run with `--labelled` owes only labelled pairs, and with `--share` those drawn.
         """
         return self.table_of(self.labelled_pairs(), judges, generators)
 
@@ -288,9 +297,17 @@ class Study:
         limited = {judge: record.get("labelled_only", []) for judge, record in self.judges.items()}
         owed["labelled_only"] = np.array([generator in limited[judge] for judge, generator in owed.to_numpy()], bool)
         owed = owed.merge(facts[["generator"]].reset_index(names="pair"))
-        owed = owed.loc[~owed["labelled_only"] | pairs["human"].notna().to_numpy()[owed["pair"]], ["judge", "pair"]]
-        owed = owed.sort_values(["judge", "pair"], ignore_index=True)
         answers = _current(given, pairs, "verdicts").drop(columns=[*PAIR, "fingerprint"])
+        is_owed = ~owed["labelled_only"] | pairs["human"].notna().to_numpy()[owed["pair"]]
+        for judge in judges:
+            for generator in self.judges[judge].get("shares", {}):
+                own = owed[(owed["judge"] == judge) & (owed["generator"] == generator)]
+                has_verdict = own["pair"].isin(
+                    answers["pair"][answers["verdict"].notna() & (answers["judge"] == judge)]
+                )
+                is_drawn = self.share_of(judge, generator, pairs.iloc[own["pair"]])["drawn"].to_numpy()
+                is_owed[own.index] = (is_owed[own.index] & own["labelled_only"]) | has_verdict | is_drawn
+        owed = owed.loc[is_owed, ["judge", "pair"]].sort_values(["judge", "pair"], ignore_index=True)
         facts["chars"] = pairs["response"].str.len()
         has_label, has_row = pairs["human"].notna(), pairs["no_majority"].copy()
         has_row.iloc[found[found >= 0]] = True

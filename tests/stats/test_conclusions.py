@@ -235,13 +235,15 @@ def test_an_aimed_sheet_is_recorded_and_weighted(tmp_path):
     rows = rows.assign(response=rows["task_id"], criterion=rows["criterion_id"].astype(str))
     study = pb.init(tmp_path / "study", rows.drop(columns="human")).path
     assert profbench("sheet", study, tmp_path / "sheet.csv", "--size", 400).returncode == 0
-    rates = [own["drawn"] / own["pairs"] for own in pb.load(study).info["draws"][0]["strata"]]
-    assert rates[-1] > 2 * rates[0]
+    chances = [row[-1] for row in pb.load(study).info["draws"][0]["pairs"]]
+    assert len(chances) == 400 and max(chances) > 1.5 * min(chances)
     sheet = pd.read_csv(tmp_path / "sheet.csv")
     truth = rows.drop_duplicates(["task_id", "criterion_id"]).set_index(["task_id", "criterion_id"])["human"]
     sheet["human"] = truth[list(zip(sheet["response"], sheet["criterion"], strict=True))].to_numpy()
     scores = pb.score(pb.add(study, sheet))
-    assert scores.pairs.dropna(subset="human")["label_weight"].sum() == pytest.approx(1500)
+    assert sorted(scores.pairs.dropna(subset="human")["label_weight"]) == pytest.approx(
+        sorted(400 / 1500 / chance for chance in chances)
+    )
     assert scores.judges["macro_f1"].tolist() == pytest.approx([85] * 3, abs=4)
 
 

@@ -1,0 +1,169 @@
+"""`judge --share`, against a mock judge whose verdicts are planted."""
+
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import profbench_utils as pb
+from profbench_utils.pages.report import report_page
+from tests.cells import run_cells
+from tests.mock_endpoint import JUDGE_PROMPT, error, ok
+from tests.models.conftest import profbench
+from tests.notebooks.test_committed import ON_STUDIES
+
+TASKS, CRITERIA = 20, 12
+
+
+def planted(rates, penalty=0, seed=0):
+    """Each report lists the criteria that it meets. Some criteria are easy for all, and weights differ twentyfold."""
+    rng = np.random.default_rng(seed)
+    rubric = pd.MultiIndex.from_product([[f"t{n:02}" for n in range(TASKS)], range(CRITERIA)]).to_frame(False)
+    rubric = rubric.set_axis(["task_id", "criterion_id"], axis=1).assign(prompt="Advise.")
+    rubric["criterion"] = "c" + rubric["criterion_id"].astype(str)
+    rubric["weight"] = np.where(rubric["criterion_id"] < penalty, -30, rng.choice([1, 3, 20], len(rubric)))
+    ease, rows = rng.normal(0, 3, len(rubric)), []
+    for name, rate in rates.items():
+        met = np.where(rubric["weight"] < 0, rng.random(len(rubric)) < 0.3, rng.logistic(ease + rate) > 0)
+        rows.append(rubric.assign(generator=name, verdict=met))
+    rows = pd.concat(rows, ignore_index=True)
+    listed = rows["criterion"].where(rows["verdict"], "").groupby([rows["generator"], rows["task_id"]])
+    return rows.assign(response=rows["generator"] + " " + rows["task_id"] + " " + listed.transform(" ".join))
+
+
+def reads(request):
+    report, criterion = JUDGE_PROMPT.match(request.prompt).groups()[:2]
+    return ok("Yes" if criterion in report.split() else "No")
+
+
+@pytest.fixture
+def weekly(tmp_path, serve):
+    """A study in which `old` is judged in full, a function that judges it further, and the truth."""
+
+    def make(rows, script=reads, **rule):
+        mock, rubric = serve(script), rows[["task_id", "criterion_id", "prompt", "criterion", "weight"]]
+        reports = rows[["task_id", "generator", "response"]].drop_duplicates()
+        study = pb.init(tmp_path / "study", rubric.drop_duplicates(), reports, **rule).path
+
+        def judge(*generators, **how):
+            before = len(mock.requests)
+            pb.judge(study, "m", generators=generators, base_url=mock.url, price="1,1", **how)
+            return len(mock.requests) - before
+
+        judge("old")
+        return study, judge, pb.score(pb.init(tmp_path / "truth", rows, **rule)).generators["score"]
+
+    return make
+
+
+def test_a_share_then_a_larger_one_then_all_buy_only_the_rest(weekly):
+    study, judge, truth = weekly(planted({"old": 0, "new": 2, "later": -1}))
+    assert judge("new", share=0.25, dry_run=True) == 0 and "shares" not in pb.load(study).judges["m"]
+    assert (judge("new", share=0.25), judge("new", share=0.25), judge("new", share=0.1)) == (60, 0, 0)
+    scores = pb.score(study)
+    quarter = scores.generators.loc["new"]
+    assert (quarter["share"], quarter["unscored"]) == (0.25, 0)
+    assert abs(quarter["score"] - truth["new"]) < 3 * quarter["sampling_error"]
+    assert quarter["high"] - quarter["score"] > 1.96 * quarter["sampling_error"]
+    records = scores.records.query("generator == 'new' and slice == 'All'").set_index("metric")["value"]
+    assert records[["score", "sampling_error"]].tolist() == pytest.approx(quarter[["score", "sampling_error"]].tolist())
+    assert "estimated from 25\xa0% of its pairs" in " ".join(pb.findings.generators(scores).sentences)
+
+    judge("later")
+    assert pb.score(study).generators["score"]["new"] == pytest.approx(quarter["score"])
+    with pytest.raises(pb.InputError, match="drawn with --seed 0"):
+        judge("new", share=0.5, seed=1)
+    assert judge("new", share=0.5) == 60
+    assert pb.score(study).generators["sampling_error"]["new"] < quarter["sampling_error"]
+    assert judge("new") == 120
+    board = pb.score(study).generators
+    assert board["score"].to_dict() == pytest.approx(truth.to_dict()) and "sampling_error" not in board
+    assert judge("new", share=0.25) == 0 and "shares" not in pb.load(study).judges["m"]
+
+
+def test_compare_the_gate_the_page_and_every_notebook_take_a_share(weekly, tmp_path, monkeypatch):
+    monkeypatch.setattr("profbench_utils.display.exhibit.Exhibit.image", lambda self, kind: b"")
+    study, judge, truth = weekly(planted({"old": 2, "new": -3}))
+    judge("new", share=0.4)
+    found = pb.compare(study, "new", "old", margin=2)
+    assert found["gate"] == "FAIL" and found["low"] < truth["new"] - truth["old"] < found["high"]
+    assert sum(part["points"] for part in found["parts"] if part["by"] == "task") == pytest.approx(found["difference"])
+    said = " ".join(profbench("compare", study, "new", "old", "--margin", 2).communicate()[0].split())
+    assert "is estimated; its interval includes a sampling error" in said and "need every verdict" in said
+    assert "estimated from a share" in report_page(pb.score(study))
+    assert set(pb.sample_scores(study)["generator"]) == {"old"}
+    ran = {file.stem: run_cells(file.stem, tmp_path / "out", study=str(study)) for file in ON_STUDIES}
+    assert ran["generator_scores"]["table3"]["score"].tolist() == pytest.approx(pb.score(study).generators["score"])
+    assert "The gap on one task needs every verdict" in (tmp_path / "out" / "README.md").read_text(encoding="utf-8")
+
+
+def test_a_drawn_pair_with_no_verdict_counts_for_all_that_it_stands_for(weekly):
+    def fails_on_one_task(request):
+        return ok("Hard to say.") if "new t00" in json.dumps(request.body) else reads(request)
+
+    study, judge, _ = weekly(planted({"old": 0, "new": 0}), fails_on_one_task)
+    judge("new", share=0.5)
+    row = pb.score(study).generators.loc["new"]
+    assert np.isnan(row["score"]) and 0 < row["unscored"] < CRITERIA and row["best"] - row["worst"] > 2
+
+
+def test_a_full_run_that_stops_leaves_the_estimate(weekly):
+    is_down = []
+    study, judge, _ = weekly(planted({"old": 0, "new": 0}), lambda sent: error(401) if is_down else reads(sent))
+    judge("new", share=0.25)
+    before = pb.score(study).generators["score"]["new"]
+    is_down.append(True)
+    with pytest.raises(pb.RunStopped):
+        judge("new")
+    assert pb.score(study).generators["score"]["new"] == before
+
+
+def test_a_report_that_may_be_clipped_is_followed_up(weekly):
+    study, judge, truth = weekly(planted({"old": 1, "new": -3}, penalty=2), clip="reports")
+    assert 60 < judge("new", share=0.25) < TASKS * CRITERIA and judge("new", share=0.25) == 0
+    row = pb.score(study).generators.loc["new"]
+    assert row["unscored"] == 0 and abs(row["unclipped"] - truth["new"]) < 3 * row["sampling_error"]
+
+
+def test_labels_test_the_judge_only_where_it_was_asked_about_them_all(weekly):
+    rows = planted({"old": 0, "new": 0})
+    study, judge, _ = weekly(rows)
+    labels = rows.query("generator == 'new'").sample(80, random_state=0)
+    pb.add(study, labels[["task_id", "criterion_id", "generator"]].assign(human=labels["verdict"]))
+    judge("new", share=0.25)
+    before = pb.score(study)
+    with pytest.raises(pb.Missing, match="A share is no test of a judge"):
+        before.checked_judges()
+    assert 0 < judge("new", labelled=True) < 80
+    after = pb.score(study)
+    assert after.judges.loc["m", ["macro_f1", "pairs"]].tolist() == [100, 80]
+    assert after.generators["judge_score"]["new"] == pytest.approx(before.generators["judge_score"]["new"])
+
+
+def test_evaluate_takes_a_share(weekly, serve):
+    study, _, _ = weekly(planted({"old": 0}))
+    url = serve().url
+    pb.evaluate(study, "writer", "j", base_url=url, judge_base_url=url, share=0.25, seed=3)
+    assert pb.score(study, "j").generators["share"]["writer"] == 0.25
+
+
+@pytest.mark.parametrize("wrong", [{"share": 25}, {"share": 0}, {"seed": 1}, {"share": 0.5, "labelled": True}])
+def test_a_share_that_makes_no_sense_is_refused(wrong, study):
+    with pytest.raises(pb.InputError, match="--share"):
+        pb.judge(study, "m", base_url="http://127.0.0.1:9", **wrong)
+
+
+@pytest.mark.parametrize("clip", ["mean", "reports"])
+@pytest.mark.parametrize("rates", [{"a": 3, "b": 3, "new": -4}, {"new": 0}], ids=["far worse", "the first"])
+def test_the_estimate_is_unbiased_and_its_error_is_honest(rates, clip, tmp_path):
+    study = pb.init(tmp_path / "study", planted(rates, penalty=2), clip=clip)
+    runs = pb.replay_shares(study, [0.3], 1500).query("generator == 'new'")
+    assert abs(runs["error"].mean()) < 3 * runs["error"].sem()
+    assert (runs["sampling_error"] ** 2).mean() ** 0.5 == pytest.approx(runs["error"].std(), rel=0.2)
+
+
+def test_earlier_generators_and_weights_beat_a_random_draw():
+    scores = pb.score(planted(dict.fromkeys("abcde", 0)))
+    ours, random = (pb.replay_shares(scores, [0.25], 60, method=how)["error"].std() for how in ["ours", "random"])
+    assert ours < 0.6 * random
