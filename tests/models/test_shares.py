@@ -12,6 +12,7 @@ from tests.cells import run_cells
 from tests.mock_endpoint import JUDGE_PROMPT, error, ok
 from tests.models.conftest import profbench
 from tests.notebooks.test_committed import ON_STUDIES
+from tests.samples import ROOT
 
 TASKS, CRITERIA = 20, 12
 
@@ -139,6 +140,14 @@ def test_labels_test_the_judge_only_where_it_was_asked_about_them_all(weekly):
     after = pb.score(study)
     assert after.judges.loc["m", ["macro_f1", "pairs"]].tolist() == [100, 80]
     assert after.generators["judge_score"]["new"] == pytest.approx(before.generators["judge_score"]["new"])
+
+
+def test_stored_draws_keep_their_estimate_and_weights():
+    scores = pb.score(ROOT / "tests" / "fixtures" / "study-format-3-draws")
+    row = scores.generators.loc["a", ["unclipped", "sampling_error", "share", "unscored"]]
+    assert row.tolist() == pytest.approx([-6.118919, 8.050984, 0.5, 0])
+    weights = scores.pairs.dropna(subset="human")["label_weight"]
+    assert weights.tolist() == pytest.approx([3 / 8 / chance for chance in [0.539573428, 0.904892147, 1]])
 
 
 def test_evaluate_takes_a_share(weekly, serve):
