@@ -108,6 +108,7 @@ benchmarks: $(READY)
 	$(BIN)/python -m benchmarks.studies
 	$(BIN)/python -m benchmarks.aiming
 	$(BIN)/python -m benchmarks.conclusions
+	$(BIN)/python -m benchmarks.planning
 	$(BIN)/python -m benchmarks.report
 	$(BIN)/python -m benchmarks.explorer
 

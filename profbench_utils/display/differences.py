@@ -5,6 +5,7 @@ import pandas as pd
 from profbench_utils.display import text
 from profbench_utils.display.exhibit import judge_words
 from profbench_utils.stats.comparison import OVERTURN
+from profbench_utils.stats.contrasts import POWER
 from profbench_utils.stats.intervals import ALPHA
 
 SHEET = "`profbench sheet STUDY labels.xlsx` draws pairs to label."
@@ -29,6 +30,13 @@ def contested(first: str, second: str, found: pd.Series) -> str:
     return f"They share too few tasks for a test: {found['tasks']}."
 
 
+def _could_detect(found: pd.Series) -> str:
+    if not found["detectable"] <= 100:
+        return "This study could have missed even a large gap."
+    points = text.number(found["detectable"])
+    return f"This study could have detected a gap of about {points} points, with {100 * POWER:.0f}\xa0% power."
+
+
 def difference(first: str, second: str, found: pd.Series) -> str:
     """The result of `compare`."""
     gap, low, high, p = found[["difference", "low", "high", "p"]]
@@ -42,7 +50,7 @@ def difference(first: str, second: str, found: pd.Series) -> str:
     size += ", p\xa0<\xa00.001" if p < 0.001 else f", p\xa0=\xa0{text.p_value(p)}"
     if not found["ahead"]:
         needed = f" Overturning the judge takes p < {OVERTURN}." if p < ALPHA else ""
-        return f"No significant difference between {first} and {second}: {size}.{needed}"
+        return f"No significant difference between {first} and {second}: {size}.{needed} {_could_detect(found)}"
     adjusted = (
         "" if found["ahead_among_rivals"] else f" That is not significant once adjusted for all {found['rivals']}."
     )

@@ -10,13 +10,14 @@ from profbench_utils.stats.agreement import leads
 from profbench_utils.stats.comparison import HUMAN, Comparison
 from profbench_utils.stats.estimates import Correction, bounds, column, gap, labels_to_check, shared, with_tasks_of
 from profbench_utils.stats.generators import judge_name
-from profbench_utils.stats.intervals import ALPHA, FEWEST_TASKS, task_weights
+from profbench_utils.stats.intervals import ALPHA, FEWEST_TASKS, Gap, task_weights
 from profbench_utils.stats.ranking import level
 from profbench_utils.stats.results import Scores
 from profbench_utils.stats.sums import REPORT, numbered, pair_parts
 from profbench_utils.study.schema import CRITERION, Record, split_types
 
 NO_TYPE = "no type"
+POWER = 0.8
 Gate = Literal["PASS", "FAIL", "INCONCLUSIVE"]
 
 
@@ -29,6 +30,14 @@ def _result(first: str, second: str, signs: list[int], rivals: int, about: Recor
 def _gate(margin: float, low: float, high: float, is_sound: bool) -> Record:
     gate: Gate = "PASS" if is_sound and low >= -margin else "FAIL" if is_sound and high < -margin else "INCONCLUSIVE"
     return {"margin": margin, "gate": gate, "within_margin": gate == "PASS", "gate_low": low}
+
+
+def _detectable(found: Gap, level: float = ALPHA) -> float:
+    """The true gap that the test would find with POWER, however the unscored pairs fall."""
+    if found.worst.tasks <= FEWEST_TASKS:  # with six, every task has to agree, which a standard error cannot foretell
+        return np.nan
+    needed = max(case.margin(level) + case.margin(2 * (1 - POWER)) for case in (found.worst, found.best))
+    return needed + (found.best.value - found.worst.value) / 2
 
 
 def of_judges(scores: Scores, first: str, second: str, margin: float | None = None) -> pd.Series:
@@ -46,7 +55,7 @@ def of_judges(scores: Scores, first: str, second: str, margin: float | None = No
     low, high = np.clip([lead.worst.bounds[0], lead.best.bounds[1]], -100, 100)
     tasks, rivals = lead.worst.tasks, len(scores.standings)
     about = {"difference": lead.value, "low": low, "high": high, "p": lead.p, "tasks": tasks, "metric": "macro_f1"}
-    about["doubt"] = "few tasks" if tasks < FEWEST_TASKS else None
+    about |= {"doubt": "few tasks" if tasks < FEWEST_TASKS else None, "detectable": _detectable(lead)}
     about |= {} if margin is None else _gate(margin, low, high, not about["doubt"])
     return _result(first, second, [lead.sign(), lead.sign(level(rivals))], rivals, about)
 
@@ -76,6 +85,7 @@ def of_generators(
     about: Record = {"difference": value, "low": low, "high": high, "p": found.gap.p, "tasks": found.gap.worst.tasks}
     about |= {"worst": found.gap.worst.value, "best": found.gap.best.value, "metric": "score", "basis": found.basis}
     about |= {"df": found.gap.worst.df, "judge": None, "doubt": found.doubt, "guessing": found.doubt == "guessing"}
+    about["detectable"] = _detectable(found.gap, found.level)
     if found.basis != "labels":
         is_open = found.basis == "judge" and found.sign() and not found.is_confirmed and not np.isnan(value)
         about |= {

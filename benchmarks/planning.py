@@ -1,0 +1,73 @@
+"""The power that the planning notebook promises, against resampled tasks of draco.
+
+`python -m benchmarks.planning [DRAWS] [STUDY]`. Every two generators are a pilot. Tasks are drawn with replacement, and
+each draw is tested by the function behind `compare`.
+"""
+
+import io
+import sys
+from contextlib import redirect_stdout
+from itertools import combinations
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+import pandas as pd
+
+import profbench_utils as pb
+from profbench_utils.stats.estimates import gap
+from profbench_utils.stats.sums import CASES, Tasks
+from tests.cells import run_cells
+
+COUNTS = [25, 50, 100, 400]
+PILOTS = [25, 100]
+
+
+def power(one: Tasks, other: Tasks, count: int, draws: int, rng: np.random.Generator) -> float:
+    """How often the first is found to be ahead, in percent."""
+    wins = 0
+    for drawn in rng.integers(len(one), size=(draws, count)):
+        sides = one[drawn], other[drawn]
+        for side in sides:
+            side["task_id"] = np.arange(count)
+        wins += gap(*sides).sign() > 0
+    return 100 * wins / draws
+
+
+def raised(tasks: Tasks, points: float) -> Tasks:
+    tasks = tasks.copy()
+    for case in CASES:
+        tasks[case] += points
+    return tasks
+
+
+def band_holds(notebook: dict, count: int, draws: int, rng: np.random.Generator) -> float:
+    """How often the band from a pilot of so many tasks holds the variance of all, in percent."""
+    gaps, held = (notebook["tasks"]["points"] / notebook["tasks"]["share"]).to_numpy(), 0
+    for drawn in rng.choice(gaps, (draws, count)):
+        pilot = notebook["jackknife"](pd.DataFrame({"points": drawn / count, "share": 1 / count, "stratum": ""}))
+        low, high = pilot["variance"].sum() * notebook["variance_range"](pilot)
+        held += low <= gaps.var() / count <= high
+    return 100 * held / draws
+
+
+def measure(study: str, draws: int) -> pd.DataFrame:
+    scores, rng, rows = pb.score(study), np.random.default_rng(0), {}
+    for first, second in combinations(scores.generators.index, 2):
+        with TemporaryDirectory() as out, redirect_stdout(io.StringIO()):
+            notebook = run_cells("planning", Path(out), study=study, first=first, second=second)
+        one, other = scores.comparisons.sides(first, second, scores.comparisons.judges_of(first, second)[0])
+        true = notebook["found"]["points"]
+        needed = notebook["tasks_needed"](true)
+        row = {"gap": true, "tasks advised": needed, "power at that gap": power(one, other, needed, draws, rng)}
+        for count in COUNTS:  # every task's gap is moved alike, so that their mean is the detectable one
+            moved = raised(one, notebook["detectable"](count) - true)
+            row[f"power, {count} tasks"] = power(moved, other, count, draws, rng)
+        row |= {f"band holds, {count} tasks": band_holds(notebook, count, draws // 20, rng) for count in PILOTS}
+        rows[f"{first} − {second}"] = row
+    return pd.DataFrame.from_dict(rows, "index")
+
+
+if __name__ == "__main__":
+    found = measure(sys.argv[2] if len(sys.argv) > 2 else "draco", int(sys.argv[1]) if len(sys.argv) > 1 else 2000)
+    print(pd.concat([found, found.agg(["min", "mean", "max"])]).round(1).to_markdown())
