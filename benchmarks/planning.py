@@ -19,7 +19,7 @@ from profbench_utils.stats.estimates import gap
 from profbench_utils.stats.sums import CASES, Tasks
 from tests.cells import run_cells
 
-COUNTS = [25, 50, 100, 400]
+COUNTS = [25, 100, 400]
 PILOTS = [25, 100]
 
 
@@ -60,14 +60,21 @@ def measure(study: str, draws: int) -> pd.DataFrame:
         true = notebook["found"]["points"]
         needed = notebook["tasks_needed"](true)
         row = {"gap": true, "tasks advised": needed, "power at that gap": power(one, other, needed, draws, rng)}
-        for count in COUNTS:  # every task's gap is moved alike, so that their mean is the detectable one
-            moved = raised(one, notebook["detectable"](count) - true)
-            row[f"power, {count} tasks"] = power(moved, other, count, draws, rng)
-        row |= {f"band holds, {count} tasks": band_holds(notebook, count, draws // 20, rng) for count in PILOTS}
+        for (
+            count
+        ) in COUNTS:  # every task's gap is moved alike, until the first is ahead, or behind, by what is detectable
+            least = notebook["detectable"](count)
+            row[f"{count} tasks, ahead"] = power(raised(one, least - true), other, count, draws, rng)
+            row[f"{count} tasks, behind"] = power(raised(other, least + true), one, count, draws, rng)
+        row |= {f"band holds, {count} tasks": band_holds(notebook, count, draws // 10, rng) for count in PILOTS}
         rows[f"{first} − {second}"] = row
     return pd.DataFrame.from_dict(rows, "index")
 
 
 if __name__ == "__main__":
-    found = measure(sys.argv[2] if len(sys.argv) > 2 else "draco", int(sys.argv[1]) if len(sys.argv) > 1 else 2000)
-    print(pd.concat([found, found.agg(["min", "mean", "max"])]).round(1).to_markdown())
+    found = measure(sys.argv[2] if len(sys.argv) > 2 else "draco", int(sys.argv[1]) if len(sys.argv) > 1 else 1000)
+    print(found.round(1).to_markdown())
+    for name in ["power at", *(f"^{count} tasks" for count in COUNTS), *(f"holds, {count} " for count in PILOTS)]:
+        rates = found.filter(regex=name).stack()
+        near = "" if "holds" in name else f"; {rates.between(75, 85).sum()} of {len(rates)} within 5 points of 80"
+        print(f"{name.strip('^ ')}: mean {rates.mean():.1f}, from {rates.min():.0f} to {rates.max():.0f}{near}")

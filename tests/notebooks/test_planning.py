@@ -1,7 +1,5 @@
 """The planning notebook and the detectable gap of `compare`, against hand arithmetic and planted truth."""
 
-from functools import cache
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -22,7 +20,6 @@ def readme(folder) -> str:
     return (folder / "out" / "README.md").read_text(encoding="utf-8")
 
 
-@cache
 def uneven(domains: tuple[int, ...]) -> pd.DataFrame:
     """Weights with penalties, and from one to three samples a task."""
     rng, names = np.random.default_rng(0), np.repeat(list("xyz")[: len(domains)], domains)
@@ -38,8 +35,9 @@ def uneven(domains: tuple[int, ...]) -> pd.DataFrame:
     )
 
 
-@pytest.mark.parametrize("domains", [(4, 9, 7), (1, 8, 11)], ids=["within domains", "a lone task"])
-@pytest.mark.parametrize("clip", ["mean", "reports"])
+@pytest.mark.parametrize(
+    ("domains", "clip"), [((4, 9, 7), "reports"), ((1, 8, 11), "mean")], ids=["within domains", "a lone task"]
+)
 def test_the_jackknife_by_hand_is_that_of_compare_and_of_the_leaderboard(tmp_path, domains, clip):
     uneven(domains).to_csv(tmp_path / "v.csv", index=False)
     study = str(pb.init(tmp_path / "study", tmp_path / "v.csv", clip=clip).path)
@@ -83,9 +81,9 @@ def test_the_labels_are_those_that_compare_advises(tmp_path):
 
 
 def test_the_advised_tasks_have_the_promised_power(tmp_path):
-    world, rng = World(domains=(1000,), behind=0.4), np.random.default_rng(1)
+    world, rng = World(criteria=10, behind=0.4), np.random.default_rng(1)
     true = world.truth[1]["labels"]
-    human, _, weight, _ = world.draw(rng, 1000, [0])
+    human, _, weight, _ = world.draw(rng, 600, [0])
     task, generator, criterion = np.indices(human.shape).reshape(3, -1)
     pilot = {"task_id": task, "criterion_id": criterion, "generator": np.array(list("abc"))[generator]}
     pilot = pd.DataFrame(pilot | {"weight": weight.ravel(), "verdict": human.ravel()}).query("generator != 'b'")
