@@ -211,7 +211,7 @@ class Study:
 
     def check_size(self) -> None:
         """Refuse a study whose pairs, or whose verdict table, would not fit in memory."""
-        criteria = self.reports["task_id"].map(self.criteria["task_id"].value_counts())
+        criteria = self.reports["task_id"].map(self.criteria["task_id"].value_counts()).astype(float)
         pairs = criteria.groupby(self.reports["generator"]).sum()
         if pairs.sum() > MAX_PAIRS:
             raise InputError(f"Reports times criteria come to over {MAX_PAIRS:,} pairs, the limit for one study.")
