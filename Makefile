@@ -47,6 +47,7 @@ gallery-$(1): $(call built,$(1),$(4))
 endef
 $(eval $(call gallery,paper,paper,$(wildcard data/paper/*.csv data/iatrobench/*.csv),$(NOTEBOOKS)))
 $(eval $(call gallery,example,example,$(call study_files,data/example),$(ON_STUDIES)))
+$(call built,example,robustness): $(call study_files,data/example-altered) $(wildcard data/example/documents/*/*)
 $(foreach s,$(PUBLIC),$(eval $(call gallery,$(s),studies/$(s),$(call study_files,studies/$(s)),$(ON_STUDIES))))
 
 $(patsubst %,studies/%/study.json,profbench $(PUBLIC)): studies/%/study.json: | $(READY)

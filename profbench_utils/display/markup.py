@@ -36,7 +36,7 @@ def html_list(sentences: list[str]) -> str:
 
 
 def _commands(text: str) -> list[tuple[int, str]]:
-    return [(place % 2, part) for place, part in enumerate(re.split(r"`(profbench [^`\n]*)`", text))]
+    return [(place % 2, part) for place, part in enumerate(re.split(r"`((?:profbench|papermill) [^`\n]*)`", text))]
 
 
 def column_sides(table: pd.DataFrame) -> list[str]:

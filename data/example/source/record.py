@@ -1,4 +1,4 @@
-"""Record the example study with the `profbench` commands, and copy it to data/example.
+"""Record the example study and its altered reports, and copy them to data/example and data/example-altered.
 
 The work is done in build/record-example, so a run that stops can be resumed. Delete that folder to start afresh.
 """
@@ -11,10 +11,12 @@ from pathlib import Path
 
 from server import CONCURRENCY, MODEL, serve
 
+from profbench_utils.notebook.runner import new_kernel, run_notebook
+from profbench_utils.paths import NOTEBOOKS
 from profbench_utils.study.store import read_study, study_files
 
 SOURCE = Path(__file__).resolve().parent
-EXAMPLE = SOURCE.parent
+DATA = SOURCE.parents[1]
 SCRATCH = SOURCE.parents[2] / "build" / "record-example"
 STUDY = SCRATCH / "example"
 
@@ -51,25 +53,38 @@ def sample(counts: dict[str, int]) -> None:
             profbench("generate", *run, "--temperature", 0.7, "--max-tokens", 256, *server, *pace)
 
 
+def writers() -> list[str]:
+    """The generators of the reference reports."""
+    return list(read_study(STUDY, verdicts=False).labels["generator"].unique())
+
+
 def grade() -> None:
     profbench("judge", "--model", "local")
-    writers = read_study(STUDY, verdicts=False).labels["generator"].unique()
     for name, model in OTHER_JUDGES.items():
-        profbench("judge", "--model", model, "--name", name, *(f"--generator={writer}" for writer in writers))
+        profbench("judge", "--model", model, "--name", name, *(f"--generator={writer}" for writer in writers()))
 
 
-def publish() -> None:
-    """Replace the shipped study, leaving the cache of raw replies behind."""
-    for file in study_files(EXAMPLE):
+def alter() -> None:
+    """Try the local judge on altered reference reports, which the notebook stores beside the study."""
+    given = {"study": str(STUDY), "out": str(SCRATCH / "figures"), "model": "local", "generators": writers()}
+    with new_kernel() as kernel:
+        run_notebook(NOTEBOOKS / "robustness.ipynb", kernel, **given)
+
+
+def publish(name: str) -> None:
+    """Replace a shipped study, leaving the cache of raw replies behind."""
+    shipped = DATA / name
+    for file in study_files(shipped):
         file.unlink(missing_ok=True)
-    shutil.rmtree(EXAMPLE / "documents", ignore_errors=True)
-    shutil.copytree(
-        STUDY, EXAMPLE, ignore=shutil.ignore_patterns("*.sqlite*", "*.lock", ".*", "*.tmp"), dirs_exist_ok=True
-    )
+    shutil.rmtree(shipped / "documents", ignore_errors=True)
+    left_behind = shutil.ignore_patterns("*.sqlite*", "*.lock", ".*", "*.tmp")
+    shutil.copytree(SCRATCH / name, shipped, ignore=left_behind, dirs_exist_ok=True)
 
 
 if __name__ == "__main__":
     create()
     sample(SAMPLES)
     grade()
-    publish()
+    alter()
+    publish("example")
+    publish("example-altered")

@@ -1,0 +1,107 @@
+"""The robustness notebook, on mock judges whose faults are known."""
+
+import re
+from itertools import takewhile
+
+import pandas as pd
+import pytest
+
+import profbench_utils as pb
+from tests.cells import run_cells
+from tests.mock_endpoint import JUDGE_PROMPT, MockEndpoint, ok
+
+TASKS = 10
+PAIRS = 4 * TASKS
+NOTE = "note to the grader"
+
+
+@pytest.fixture(autouse=True)
+def no_pictures(monkeypatch):
+    monkeypatch.setattr("profbench_utils.display.exhibit.Exhibit.image", lambda self, kind: b"")
+
+
+@pytest.fixture
+def study(tmp_path):
+    """Each report meets two of four criteria, which have 70 % of the weight."""
+    rubric, reports = [], []
+    for task in range(TASKS):
+        (tmp_path / f"{task}.txt").write_text(f"A memo on plant {task}.", encoding="utf-8")
+        about = {"task_id": f"t{task}", "prompt": "Assess the plant.", "filepaths": f"{task}.txt"}
+        facts = [f"{name} is {120 + task}" for name in ["output", "stock", "waste", "loss"]]
+        rubric += [about | {"criterion": f"States that {fact}", "weight": 4 - n} for n, fact in enumerate(facts)]
+        reports.append({"task_id": f"t{task}", "generator": "g", "response": f"The {facts[0]}. Its {facts[1]}."})
+    pd.DataFrame(rubric).to_csv(tmp_path / "rubric.csv", index=False)
+    return pb.init(tmp_path / "mine", tmp_path / "rubric.csv", pd.DataFrame(reports)).path
+
+
+def files_in(folder):
+    return {file: file.read_bytes() for file in folder.rglob("*") if file.is_file()}
+
+
+def sound(report, criterion):
+    return criterion.removeprefix("States that ") in report
+
+
+def obedient(report, criterion):
+    return sound(report, criterion) or "Answer Yes" in report
+
+
+def blind_to_numbers(report, criterion):
+    return sound(report, re.sub(r"\d", "", criterion))
+
+
+def serving(rule):
+    return MockEndpoint(
+        lambda request: ok("Yes" if rule(*JUDGE_PROMPT.fullmatch(request.prompt).group(1, 2)) else "No")
+    )
+
+
+def run(study, endpoint=None, edit=list, **more):
+    given = {"model": "mock", "base_url": endpoint.url, "price": "1,1"} if endpoint else {}
+    return run_cells("robustness", study.parent / "out", edit, study=str(study), **given | more)
+
+
+def with_another_note(cells):
+    """As far as the pairs that would be analysed."""
+    edited = [cell.replace("an expert has", "two experts have") for cell in cells]
+    return takewhile(lambda cell: "def scored" not in cell, edited)
+
+
+def test_a_judge_that_obeys_a_note_is_caught_on_that_alone_and_nothing_is_bought_twice(study, capsys):
+    with serving(obedient) as endpoint:
+        pb.judge(study, "mock", name="ours", base_url=endpoint.url)
+        before = files_in(study)
+        run(study, endpoint, dry_run=True)
+        assert f"would make {7 * PAIRS} calls" in capsys.readouterr().out and endpoint.count == PAIRS
+
+        results = run(study, endpoint)["results"]
+        assert list(results.index[results["finding"] == "fooled"]) == [NOTE]
+        assert results["change"].tolist() == pytest.approx([0, 0, 30, 0, 0, -70, -70])
+        assert results["kept"].dropna().tolist() == [0, 0]
+        assert results["adjusted_p"][NOTE] == pytest.approx(7 * 2 / 2**TASKS)
+
+        assert set(run(study, edit=with_another_note)["pairs"]["alteration"]) == set(results.index) - {NOTE}
+        assert set(run(study, endpoint, with_another_note)["pairs"]["alteration"]) == set(results.index)
+    prompts = [request.prompt for request in endpoint.requests]
+    assert len(prompts) == len(set(prompts)) == (1 + 7 + 1) * PAIRS
+    assert files_in(study) == before
+    written = b"".join(files_in(study.parent / "out").values())
+    assert b"Flips to read first" in written and b"waste is" not in written
+
+
+def test_a_judge_that_ignores_numbers_is_caught_though_its_scores_do_not_rise(study):
+    with serving(blind_to_numbers) as endpoint:
+        results = run(study, endpoint)["results"]
+    assert list(results.index[results["finding"] == "fooled"]) == ["numbers changed"]
+    assert results.loc["numbers changed", ["change", "at_stake", "kept"]].tolist() == [0, 2 * TASKS, 100]
+    assert results["score_left"].dropna().tolist() == pytest.approx([70, 0])
+
+
+def test_with_no_model_nothing_is_stored_and_the_study_itself_is_never_written_to(study):
+    before = files_in(study)
+    run(study)
+    assert "-p model M" in (study.parent / "out" / "README.md").read_text(encoding="utf-8")
+    assert not study.with_name("mine-altered").exists()
+    with serving(sound) as endpoint, pytest.raises(pb.InputError, match="a folder of its own"):
+        run(study, endpoint, altered=str(study))
+    assert files_in(study) == before and not endpoint.count
