@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from pandas.api.types import is_list_like
 
 from profbench_utils.readers.sheets import CutText, Sheet
 from profbench_utils.study.reply_text import parse_verdict
@@ -156,12 +157,17 @@ def _items(cell: str, separators: str) -> list[str]:
 
 def criterion_types(sheet: Sheet) -> pd.Series:
     spellings: dict[str, str] = {}
+    return _each(sheet, "criterion_type", lambda cell: _types(cell, spellings))
 
-    def convert(cell: str) -> str:
-        items = _items(cell, r"[;|]|,(?![^(]*\))")
-        return TYPE_SEPARATOR.join(sorted({spellings.setdefault(_keyword(item), item.rstrip(".")) for item in items}))
 
-    return _each(sheet, "criterion_type", convert)
+def types_of(value: Any) -> str:
+    """`criterion_types` for one value."""
+    return _types(_tidy(_text(value) or ""), {}) if is_list_like(value) or pd.notna(value) else ""
+
+
+def _types(cell: str, spellings: dict[str, str]) -> str:
+    items = _items(cell, r"[;|]|,(?![^(]*\))")
+    return TYPE_SEPARATOR.join(sorted({spellings.setdefault(_keyword(item), item.rstrip(".")) for item in items}))
 
 
 def filepaths(sheet: Sheet) -> pd.Series:
@@ -185,25 +191,30 @@ def numbers(sheet: Sheet, column: str, required: bool = False, words: dict[str, 
             unclear += mark
     percent = written.str.endswith("%")
     sheet.refuse(percent & ~percent.all(), column, "is a percentage among plain numbers. Use one or the other.")
-
-    def convert(cell: str) -> float:
-        cell = _keyword(cell).replace("−", "-").strip("$% ")
-        if cell in _NOTHING:
-            return math.nan
-        cell = (words or {}).get(cell, cell)
-        if not _NUMBER.fullmatch(cell) or not math.isfinite(float(cell.replace(",", "."))):
-            raise ValueError("is not a number" + (f" or one of {', '.join(WEIGHTS)}." if words else "."))
-        if unclear and re.fullmatch(_THOUSANDS % unclear, cell):
-            raise ValueError("could be a decimal or thousands. Use a decimal point and no thousands mark.")
-        return float(cell.replace(",", "."))
-
-    values = _each(sheet, column, convert, "float64")
+    values = _each(sheet, column, lambda cell: _number(cell, words, unclear), "float64")
     sheet.refuse(values.isna() & required, column, "needs a number.")
     return values
 
 
+def _number(cell: str, words: dict[str, str] | None, unclear: str) -> float:
+    cell = _keyword(cell).replace("−", "-").strip("$% ")
+    if cell in _NOTHING:
+        return math.nan
+    cell = (words or {}).get(cell, cell)
+    if not _NUMBER.fullmatch(cell) or not math.isfinite(float(cell.replace(",", "."))):
+        raise ValueError("is not a number" + (f" or one of {', '.join(WEIGHTS)}." if words else "."))
+    if unclear and re.fullmatch(_THOUSANDS % unclear, cell):
+        raise ValueError("could be a decimal or thousands. Use a decimal point and no thousands mark.")
+    return float(cell.replace(",", "."))
+
+
 def weights(sheet: Sheet) -> pd.Series:
     return numbers(sheet, "weight", words=_WEIGHTS)
+
+
+def weight_of(value: Any) -> float:
+    """`weights` for one value."""
+    return _number(str(value).strip(), _WEIGHTS, ",")
 
 
 def amounts(sheet: Sheet, column: str, required: bool = False) -> pd.Series:

@@ -1,7 +1,8 @@
 """From a file's headings to our column names: by their usual spellings, or as the user says."""
 
+import difflib
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from sys import intern
 from typing import Any
 
@@ -44,6 +45,26 @@ def lower_key(key: str) -> str:
     name, _, field = key.strip().rpartition("_")
     keeps_name = name and field.casefold() in ("response", "fulfilment", "fulfillment")
     return intern(f"{name}_{field.casefold()}" if keeps_name else key.strip().casefold())
+
+
+def stand_ins(names: Collection[str], choices: Mapping[str, list[str]]) -> dict[str, str]:
+    """For each of our names that is absent, the first of its choices that is there: other name → ours."""
+    found = {ours: [other for other in others if other in names] for ours, others in choices.items()}
+    return {others[0]: ours for ours, others in found.items() if others and ours not in names}
+
+
+def misspelling(names: Collection[str], used: Sequence[str]) -> tuple[str, str] | None:
+    """The first unused name that is nearly an absent one, and that one. A whole word more or less is no typo."""
+    absent = [name for name in [*used, *ALIASES] if ALIASES.get(name, name) in set(used) - set(names)]
+    for own in (own for own in names if own not in used):
+        alike = [name for name in absent if not (_words(name) < _words(own) or _words(own) < _words(name))]
+        if near := difflib.get_close_matches(own, alike, 1, 0.8):
+            return own, near[0]
+    return None
+
+
+def _words(heading: str) -> set[str]:
+    return set(re.findall(r"[^\W_]+", heading))
 
 
 class Headings:

@@ -2,7 +2,6 @@
 
 import csv
 import datetime
-import difflib
 import io
 import json
 import re
@@ -21,7 +20,7 @@ from pydantic_core import from_json
 
 from profbench_utils.errors import InputError, log, some
 from profbench_utils.paths import located, shown
-from profbench_utils.readers.headings import ALIASES, RATER_COLUMN, Headings, lower_key
+from profbench_utils.readers.headings import RATER_COLUMN, Headings, lower_key, misspelling
 from profbench_utils.study.folders import Source
 from profbench_utils.study.schema import EXCEL_CELL_CHARS
 
@@ -78,23 +77,15 @@ def rater_columns(sheet: Sheet) -> list[str]:
 
 
 def check_headings(sheet: Sheet, used: Sequence[str]) -> None:
-    """A misspelt optional column would silently change the result, so it is an error. A whole word is no typo."""
-    unused = [column for column in sheet.cells if column not in used]
-    absent = [name for name in [*used, *ALIASES] if ALIASES.get(name, name) in set(used) - set(sheet.cells)]
-    for column in unused:
-        alike = [name for name in absent if not (_words(name) < _words(column) or _words(column) < _words(name))]
-        near = difflib.get_close_matches(column, alike, 1, 0.8)
-        if near:
-            raise InputError(
-                f"{sheet.source}, column {column}: did you mean {near[0]}? "
-                f"If so, add --column {shlex.quote(f'{near[0]}={column}')}. If not, rename or remove it."
-            )
-    if unused:
+    """A misspelt optional column would silently change the result, so it is an error. Other columns are named."""
+    if wrong := misspelling(list(sheet.cells), used):
+        column, meant = wrong
+        raise InputError(
+            f"{sheet.source}, column {column}: did you mean {meant}? "
+            f"If so, add --column {shlex.quote(f'{meant}={column}')}. If not, rename or remove it."
+        )
+    if unused := [column for column in sheet.cells if column not in used]:
         log.warning(f"{sheet.source}: these columns are not used: {some(unused, 10)}.")
-
-
-def _words(heading: str) -> set[str]:
-    return set(re.findall(r"[^\W_]+", heading))
 
 
 def read_sheet(source: Source, *, columns: Mapping[str, str] | None = None, sheet: str | None = None) -> Sheet:
