@@ -5,6 +5,7 @@ $(if $(word 2,$(VENV)),$(error VENV has a space in it, which make cannot handle:
 BIN := $(VENV)/bin
 LOCAL := .venv-local
 LOWER := .venv-lower
+INSPECT := .venv-inspect
 PROFBENCH := $(BIN)/profbench
 MAKEFLAGS += -j2
 
@@ -26,7 +27,7 @@ deleted = $(filter-out $(NOTEBOOKS),$(call names,$(shell grep -ls '"../../notebo
 study_files = $(1)/study.json $(wildcard $(1)/*.jsonl $(1)/reports $(1)/reports/* $(1)/verdicts $(1)/verdicts/*)
 
 .PHONY: all public lab test test-public test-browser test-docs test-install test-latex test-lower test-local lint \
-	benchmarks sweep evaluate record-example constraints
+	test-inspect benchmarks sweep evaluate record-example constraints
 
 # A notebook whose record lists a file that is gone is out of date, whatever its age.
 .PHONY: $(shell for record in $(wildcard figures/*/provenance/*.json); do \
@@ -90,9 +91,19 @@ $(LOWER)/ready: pyproject.toml
 # A few tests of each layer, since each has dependencies of its own.
 test-lower: $(LOWER)/ready
 	$(LOWER)/bin/pytest --quiet --numprocesses 2 tests/lower_bounds.py tests/test_setup.py \
-		tests/study/test_sheets.py tests/study/test_public.py tests/display/test_explorer.py \
+		tests/study/test_sheets.py tests/study/test_other_tools.py tests/study/test_public.py tests/display/test_explorer.py \
 		tests/models/test_batch.py tests/models/test_generating.py tests/models/test_connection.py \
 		tests/notebooks/test_committed.py::test_example 'tests/notebooks/test_committed.py::test_paper[overview]'
+
+# Inspect brings many dependencies, so it has an environment of its own, at the release that pyproject.toml names.
+$(INSPECT)/ready: pyproject.toml
+	$(PYTHON) -m venv --clear $(INSPECT)
+	$(INSPECT)/bin/python -m pip install --quiet uv
+	$(INSPECT)/bin/uv pip install --quiet --python $(INSPECT) --editable '.[inspect]' inspect-ai==0.3.299 pytest hypothesis
+	touch $@
+
+test-inspect: $(INSPECT)/ready
+	$(INSPECT)/bin/pytest --quiet -m inspect tests/study/test_inspect.py
 
 lint: $(READY)
 	$(BIN)/ruff check .

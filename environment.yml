@@ -14,6 +14,7 @@ dependencies:
       - jupyterlab
       - papermill
       - pandas
+      - pyarrow
       - matplotlib
       - seaborn
       - openai

@@ -171,8 +171,8 @@ def allocate(
         return allocation(source, budget, target, method)
     if isinstance(source, pd.DataFrame) or (isinstance(source, str | Path) and located(source).is_file()):
         from profbench_utils.readers.allocation_files import read_scores, read_variances
+        from profbench_utils.readers.containers import read_sheet
         from profbench_utils.readers.loading import study_of
-        from profbench_utils.readers.sheets import read_sheet
 
         file = read_sheet(source, columns=columns, sheet=sheet)
         if "verdict" in file or not ("variance" in file or "score" in file):

@@ -1,8 +1,11 @@
 """Where the notebooks and data are, and where a user's relative paths start."""
 
 import shlex
+import shutil
 from os.path import normpath
 from pathlib import Path
+
+from profbench_utils.errors import InputError, some
 
 PACKAGE = Path(__file__).parent
 _ROOT = PACKAGE / "bundled" if (PACKAGE / "bundled").is_dir() else PACKAGE.parent  # in a wheel, or a checkout
@@ -31,3 +34,14 @@ def relative(path: Path | str) -> str:
 def shown(path: Path | str) -> str:
     """The path for a message, so that it can be pasted into a command."""
     return shlex.quote(relative(path))
+
+
+def copy_out(source: Path, patterns: list[str], folder: Path) -> list[Path]:
+    """Copy files that come with the package into a folder, unless that would overwrite an edited copy."""
+    copies = {folder / file.relative_to(source): file for pattern in patterns for file in sorted(source.glob(pattern))}
+    if edited := [copy for copy, file in copies.items() if copy.exists() and copy.read_bytes() != file.read_bytes()]:
+        raise InputError(f"{some(edited)} would be overwritten. Choose another folder.")
+    for copy, file in copies.items():
+        copy.parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(file, copy)
+    return list(copies)

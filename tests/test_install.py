@@ -31,6 +31,10 @@ def test_installed(tmp_path, source):
     scripts = tmp_path / "env" / ("Scripts" if os.name == "nt" else "bin")
     run(scripts / "pip", "install", "--constraint", ROOT / "constraints.txt", package)
 
+    run(scripts / "profbench", "example", "templates")
+    run(scripts / "profbench", "init", "study", "--from", "templates/rubrics.csv", "--from", "templates/reports.csv")
+    assert len(list(work.glob("study/documents/*/*"))) == 24
+
     run(scripts / "profbench", "notebooks", "mine")
     run(scripts / "papermill", "mine/ablation.ipynb", "out.ipynb", "-p", "study", "example", "-p", "out", "once")
     assert (work / "once" / "table4_ablation.csv").is_file()

@@ -45,6 +45,7 @@ COMMANDS: list[Callable[..., None]] = [
     pages.report,
     pages.figures,
     pages.notebooks,
+    studies.example,
 ]
 for command in COMMANDS:
     app.command(cls=Command)(command)

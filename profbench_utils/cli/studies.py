@@ -8,12 +8,15 @@ from typer import Argument, Option
 from profbench_utils.cli.analysis import Generators
 from profbench_utils.cli.options import Columns, SheetName, column_map
 from profbench_utils.errors import log
-from profbench_utils.paths import located, shown
+from profbench_utils.paths import DATA, copy_out, located, shown
 
 if TYPE_CHECKING:
     from profbench_utils.study.schema import Study
 
 StudyFolder = Annotated[Path, Argument(metavar="STUDY", help="The study's folder.")]
+Generator = Annotated[
+    str | None, Option(metavar="NAME", help="Who wrote the reports, where no generator column says so.")
+]
 
 
 def init(
@@ -35,6 +38,7 @@ def init(
         Literal["reports", "mean"] | None,
         Option(help="What penalties cannot take below 0 [mean, or the data set's rule]."),
     ] = None,
+    generator: Generator = None,
     columns: Columns = None,
     sheet: SheetName = None,
 ) -> None:
@@ -48,6 +52,7 @@ def init(
         labelled_by=labelled_by,
         average=average,
         clip=clip,
+        generator=generator,
         columns=column_map(columns),
         sheet=sheet,
     )
@@ -59,13 +64,23 @@ def add(
     files: Annotated[list[Path], Argument(help="Rubrics, reports, labels or verdicts, recognised by their columns.")],
     replace: Annotated[bool, Option("--replace", help="Overwrite rubrics and labels that differ.")] = False,
     rater: Annotated[str | None, Option(help="Who made the labels, where no rater column says so.")] = None,
+    generator: Generator = None,
     columns: Columns = None,
     sheet: SheetName = None,
 ) -> None:
     """Add rubrics, reports, labels or verdicts to a study."""
     from profbench_utils.readers import loading
 
-    _describe(loading.add(study, *files, replace=replace, rater=rater, columns=column_map(columns), sheet=sheet))
+    grown = loading.add(
+        study, *files, replace=replace, rater=rater, generator=generator, columns=column_map(columns), sheet=sheet
+    )
+    _describe(grown)
+
+
+def example(folder: Annotated[Path, Argument(metavar="DIR")]) -> None:
+    """Copy the example's rubrics, reports, labels and documents into a folder, as templates for your own."""
+    source = DATA / "example" / "source"
+    print(*copy_out(source, ["*.csv", "documents/*"], folder), sep="\n")
 
 
 def sheet(

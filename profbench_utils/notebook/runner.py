@@ -1,7 +1,6 @@
 """Running the notebooks through papermill, in this interpreter, whatever kernels are registered."""
 
 import logging
-import shutil
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -19,7 +18,7 @@ from profbench_utils.errors import InputError, RunStopped, log, some, warn_unuse
 from profbench_utils.notebook.executed import LIVE_ONLY, executed_copy
 from profbench_utils.notebook.parameters import UNRECORDED, assignments
 from profbench_utils.notebook.running_file import opens_gallery
-from profbench_utils.paths import NOTEBOOKS
+from profbench_utils.paths import NOTEBOOKS, copy_out
 
 PAPER_ONLY = "paper-only"  # a tag on the parameters cell
 _KERNELS = 2
@@ -112,8 +111,4 @@ def build_figures(
 
 
 def copy_notebooks(folder: Path) -> list[Path]:
-    copies = {folder / file.name: file for file in sorted(NOTEBOOKS.glob("*.ipynb"))}
-    if edited := [copy for copy, file in copies.items() if copy.exists() and copy.read_bytes() != file.read_bytes()]:
-        raise InputError(f"{some(edited)} would be overwritten. Choose another folder.")
-    folder.mkdir(parents=True, exist_ok=True)
-    return [Path(shutil.copyfile(file, copy)) for copy, file in copies.items()]
+    return copy_out(NOTEBOOKS, ["*.ipynb"], folder)

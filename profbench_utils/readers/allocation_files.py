@@ -7,7 +7,8 @@ from pydantic import BaseModel, PositiveInt, ValidationError
 
 from profbench_utils.errors import InputError
 from profbench_utils.readers import cells
-from profbench_utils.readers.sheets import Sheet, check_headings, read_sheet
+from profbench_utils.readers.containers import read_sheet
+from profbench_utils.readers.sheets import Sheet, check_headings
 from profbench_utils.study.schema import REPORT
 
 

@@ -35,7 +35,7 @@ def _text(cell: Any) -> str | None:
         raise ValueError(
             f"… has {EXCEL_CELL_CHARS:,} characters, so Excel has cut it. Give the whole text as JSON Lines."
         )
-    if isinstance(cell, dict | datetime.date | datetime.time):
+    if isinstance(cell, dict | bytes | datetime.date | datetime.time):
         raise ValueError("should be text or a number. If a spreadsheet made it a date, format the column as text.")
     if isinstance(cell, list | tuple | np.ndarray):
         if any(isinstance(item, dict) for item in cell):

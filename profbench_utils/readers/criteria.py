@@ -12,7 +12,7 @@ from pydantic_core import from_json
 
 from profbench_utils.errors import InputError, not_used, some
 from profbench_utils.readers import cells
-from profbench_utils.readers.headings import column_name, misspelling, stand_ins
+from profbench_utils.readers.headings import RUBRIC_KEYS, column_name, misspelling, stand_ins
 from profbench_utils.study.schema import DEFAULTS, Record
 
 _STAND_INS = {
@@ -55,6 +55,13 @@ def _check_keys(keys: tuple[str, ...]) -> None:
     not_used("in a rubric", [key for key in keys if key not in _FIELDS])
 
 
+def is_rubric(value: Any) -> bool:
+    try:
+        return bool(listed(value))
+    except InputError:
+        return False
+
+
 def criteria_in(rubric: Any) -> list[Record]:
     """Each criterion's fields under our names, with their values as they were given."""
     return [_fields(item) for item in listed(rubric)]
@@ -62,7 +69,7 @@ def criteria_in(rubric: Any) -> list[Record]:
 
 def listed(rubric: Any) -> list[Record]:
     """Each criterion as a dict, from a list of texts or dicts, a list for each type, a table, or such as JSON."""
-    if isinstance(rubric, str):
+    if isinstance(rubric, str) and rubric.lstrip().startswith(("[", "{")):
         rubric = _parsed(rubric)
     if isinstance(rubric, pd.DataFrame):
         return rubric.to_dict("records")
@@ -86,7 +93,7 @@ def _parsed(text: str) -> Any:
 
 def _ungrouped(lists: Record) -> list[Record]:
     names = _names(tuple(lists))
-    if not {"criterion", "rubrics", "rubric"} & set(names):
+    if not set(RUBRIC_KEYS) & set(names):
         return [{"criterion_type": kind} | item for kind, items in lists.items() for item in listed(items)]
     if len(lists) == 1:
         return listed(*lists.values())

@@ -27,6 +27,7 @@ from profbench_utils.study.schema import (
 from profbench_utils.study.versions import all_versions
 
 _USAGE = ["cost_usd", "tokens_in", "tokens_out"]
+REPORT_COLUMNS = [*REPORT, "response", "finish_reason", *_USAGE]
 
 
 def report_rows(keys: pd.DataFrame, response: pd.Series) -> pd.DataFrame:
@@ -36,18 +37,25 @@ def report_rows(keys: pd.DataFrame, response: pd.Series) -> pd.DataFrame:
     return keys.assign(response=visible, status=visible.str.strip().eq("").map({True: "empty", False: "ok"}))
 
 
-def add_reports(study: Study, sheet: Sheet, replace: bool) -> Study:
-    check_headings(sheet, [*REPORT, "response", *_USAGE])
-    keys = pd.DataFrame({name: cells.names(sheet, name) for name in ["task_id", "generator"]})
-    sheet.refuse(~keys["task_id"].isin(study.tasks["task_id"]), "task_id", "is not a task of the study.")
+def reports_in(sheet: Sheet) -> pd.DataFrame:
+    generator = cells.names(sheet, "generator") if "generator" in sheet else sheet.generator or sheet.name
+    keys = pd.DataFrame({"task_id": cells.names(sheet, "task_id"), "generator": generator})
     numbered = keys.groupby(["task_id", "generator"]).cumcount()
     keys["sample"] = cells.counts(sheet, "sample") if "sample" in sheet else numbered
     sheet.refuse(keys.duplicated(), "sample", "is used twice for this task and generator.")
     response = cells.text(sheet, "response")
     if len(response) > 1 and response.isna().all():  # formulas that were never calculated read as empty
         raise InputError(f"{sheet.source}, column response: no cell is filled in.")
-    rows = report_rows(keys, response)
-    return extend(study, sheet.source, reports=rows.assign(**{name: cells.amounts(sheet, name) for name in _USAGE}))
+    rows = report_rows(keys, response).assign(**{name: cells.amounts(sheet, name) for name in _USAGE})
+    rows.loc[cells.text(sheet, "finish_reason").isin(["length", "max_tokens", "model_length"]), "status"] = "cut_off"
+    return rows
+
+
+def add_reports(study: Study, sheet: Sheet, replace: bool) -> Study:
+    check_headings(sheet, REPORT_COLUMNS)
+    rows = reports_in(sheet)
+    sheet.refuse(~rows["task_id"].isin(study.tasks["task_id"]), "task_id", "is not a task of the study.")
+    return extend(study, sheet.source, reports=rows)
 
 
 def _pair_keys(study: Study, sheet: Sheet) -> pd.DataFrame:

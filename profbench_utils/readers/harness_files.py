@@ -1,8 +1,6 @@
 """The three kinds of file that the official harness writes, with the faults that a resumed run leaves in them."""
 
 import re
-from dataclasses import replace as copy_with
-from pathlib import Path
 
 import pandas as pd
 
@@ -10,7 +8,7 @@ from profbench_utils.errors import log
 from profbench_utils.readers import cells
 from profbench_utils.readers.flat_tables import report_rows
 from profbench_utils.readers.rubrics import criterion_ids, rubric_parts
-from profbench_utils.readers.sheets import Sheet
+from profbench_utils.readers.sheets import Sheet, name_unused
 from profbench_utils.readers.task_files import flatten_rubrics
 from profbench_utils.study.merging import extend
 from profbench_utils.study.reply_text import parse_verdict
@@ -18,6 +16,8 @@ from profbench_utils.study.schema import PAIR, REPORT, UNNAMED, Record, Study, n
 
 # Files of judged generated reports do not name their judge: the harness has only this one.
 HARNESS_JUDGE = "gpt-oss-120b_reasoning_adaptive"
+_TOKENS = ["prompt_tokens", "completion_tokens"]
+_USED = ["idx", "task_id", "domain", "prompt", "criterion", "weight", "criterion_type", "response", *_TOKENS]
 
 
 def add_generated(study: Study, sheet: Sheet, replace: bool) -> Study:
@@ -28,7 +28,9 @@ def add_generated(study: Study, sheet: Sheet, replace: bool) -> Study:
         if doubled.any():
             log.warning(f"{sheet.source}: {doubled.sum()} lines repeat an earlier one (line {doubled.idxmax()}).")
         reports = reports[~doubled]
-    flat = flatten_rubrics(copy_with(sheet, cells=sheet.cells.drop(columns="filepaths", errors="ignore")))
+    flat, _ = flatten_rubrics(sheet)
+    name_unused(flat, _USED)
+    flat.cells = flat.cells.drop(columns="filepaths", errors="ignore")
     parts = rubric_parts(flat, _criterion_keys(study, flat))
     reports["copy"] = reports.groupby(["task_id", "response"]).cumcount()
     study = extend(study, sheet.source, replace, **parts, reports=_numbered(study, reports))
@@ -39,6 +41,7 @@ def add_generated(study: Study, sheet: Sheet, replace: bool) -> Study:
 def add_judged(study: Study, sheet: Sheet, replace: bool) -> Study:
     name, record = _run_named_by(sheet)
     is_reference = "model" in sheet
+    name_unused(sheet, [*_USED, "model", "human_annotation", "judge_rating", *(f"judge_{name}" for name in _TOKENS)])
     rows = _criterion_keys(study, sheet)
     parts = rubric_parts(sheet, rows)
     written = _reports(sheet, cells.names(sheet, "model") if is_reference else name)
@@ -67,11 +70,11 @@ def add_judged(study: Study, sheet: Sheet, replace: bool) -> Study:
 
 def _run_named_by(sheet: Sheet) -> tuple[str, Record]:
     """A file is named MODEL_reasoning_EFFORT, with False for no effort, and for reports then _search_0 or 1."""
-    name, settings, context = Path(sheet.source).stem, {}, {}
+    name, settings, context = sheet.name, {}, {}
     if named := re.match(r"(.+)_reasoning_([A-Za-z]+)(?:.*_search_([01]))?", name):
         context = {"context": "search" if named[3] == "1" else "none"} if named[3] else {}
         settings = {"model": named[1], "effort": named[2] if named[2].islower() else None} | context
-    return name, {"settings": settings, "imported": "official harness"} | context
+    return sheet.generator or name, {"settings": settings, "imported": "official harness"} | context
 
 
 def _reports(sheet: Sheet, generator: str | pd.Series) -> pd.DataFrame:

@@ -28,9 +28,10 @@ ALIASES = {
     "rater_name": "rater",
 }
 _SPELLINGS = {name.replace("_", ""): ALIASES.get(name, name) for name in [*COLUMNS, *ALIASES]}
+RUBRIC_KEYS = ["rubrics", "rubric", "rubric_json", "rubric_items", "criteria", "criterion"]
 RATER_COLUMN = re.compile(r"(human|label|rater|annotator)(\d+|[\W_]+\d+|[\W_]+[a-z])")
 _IN_TASKS_FILE = re.compile(r"rubrics|.+_response|.+_fulfill?ment")
-_IN_RUBRIC = re.compile(r"criterion.*|weight|.+_fulfill?ment")
+_IN_RUBRIC = re.compile(r"criterion.*|weight|verdict|reply|.+_fulfill?ment")
 
 
 def column_name(heading: object) -> str:
@@ -41,9 +42,9 @@ def column_name(heading: object) -> str:
 
 
 def lower_key(key: str) -> str:
-    """Lower case, apart from the generator's name in a field such as `GPT-4o_response`."""
+    """Lower case, apart from the model's name in a field such as `GPT-4o_response`."""
     name, _, field = key.strip().rpartition("_")
-    keeps_name = name and field.casefold() in ("response", "fulfilment", "fulfillment")
+    keeps_name = name and field.casefold() in ("response", "fulfilment", "fulfillment", "verdict", "reply")
     return intern(f"{name}_{field.casefold()}" if keeps_name else key.strip().casefold())
 
 
@@ -97,10 +98,12 @@ class Headings:
                     f"Keep one, or say which: --column {name}=HEADING"
                 )
         cells = cells.iloc[:, [place for _, place in named]].set_axis([name for name, _ in named], axis=1)
-        cells = cells.loc[:, ~cells.columns.duplicated() & (cells.columns != "")]
-        if self.columns and "rubrics" in cells:
-            cells["rubrics"] = cells["rubrics"].map(self._renamed_rubrics)
-        return cells
+        return cells.loc[:, ~cells.columns.duplicated() & (cells.columns != "")]
+
+    def in_rubric(self, criterion: dict[str, Any]) -> dict[str, Any]:
+        """One criterion of a task's rubric, under our names."""
+        values = list(criterion.values())
+        return {name: values[place] for name, place in self._places(list(criterion), in_rubric=True)}
 
     def refuse_unused(self) -> None:
         for name, heading in self.columns.items():
@@ -125,11 +128,3 @@ class Headings:
         self._seen |= dict.fromkeys(map(str, headings))
         spelt = [(column_name(heading), place) for place, heading in enumerate(headings) if place not in places]
         return given + [(name, place) for name, place in spelt if name not in names]
-
-    def _renamed_rubrics(self, rubrics: Any) -> Any:
-        if not isinstance(rubrics, list) or not all(isinstance(item, dict) for item in rubrics):
-            return rubrics  # the tasks file's reader says what is wrong
-        return [
-            {name: list(item.values())[place] for name, place in self._places(list(item), in_rubric=True)}
-            for item in rubrics
-        ]

@@ -1,6 +1,7 @@
 """The kinds of file, each recognised by its columns and read by its own reader."""
 
 from collections.abc import Callable
+from dataclasses import replace as copy_with
 from typing import NamedTuple
 
 from profbench_utils.errors import InputError, log, some
@@ -22,11 +23,14 @@ class Kind(NamedTuple):
 
 
 _KINDS = [
-    Kind("the official harness's verdicts", harness_files.add_judged, "task_id criterion response judge_rating", True),
-    Kind("the official harness's reports", harness_files.add_generated, "task_id rubrics response", True),
-    Kind("a HealthBench file", task_files.add_healthbench, "prompt_id prompt rubrics", True),
+    Kind("the harness's verdicts", harness_files.add_judged, "task_id criterion response judge_rating", True),
+    Kind(
+        "the harness's reports",
+        harness_files.add_generated,
+        "task_id rubrics response completion_tokens",
+        True,
+    ),
     Kind("a tasks file", task_files.add_task_file, "task_id prompt rubrics"),
-    Kind("a ResearchRubrics file", task_files.add_researchrubrics, "sample_id prompt rubrics", True),
     Kind("corrections", flat_tables.add_corrections, "was human", True),
     Kind("a verdict table", flat_tables.add_verdicts, "task_id criterion_id generator verdict"),
     Kind("labels", flat_tables.add_labels, "task_id criterion_id generator human"),
@@ -43,6 +47,8 @@ def add_sheet(study: Study, sheet: Sheet, replace: bool = False) -> Study:
         present.discard("was")
     if rater_columns(sheet):
         present.add("human")
+    if sheet.generator:
+        present.add("generator")
     kind = next((kind for kind in _KINDS if not kind.lacks(present)), None)
     if kind is None or kind.read not in (harness_files.add_judged, harness_files.add_generated):
         sheet.refuse_broken_lines()
@@ -56,18 +62,23 @@ def add_sheet(study: Study, sheet: Sheet, replace: bool = False) -> Study:
         raise InputError(
             f"{sheet.source} holds {kind.name}. Start a study from a rubric, then add it with `profbench add`."
         )
+    if "generator" in kind.lacks(set(sheet.cells)):
+        sheet = copy_with(sheet, cells=sheet.cells.assign(generator=sheet.generator))
     return kind.read(study, sheet, replace)
 
 
 def _what_is_missing(sheet: Sheet, present: set[str]) -> str:
     own_kinds = [kind for kind in _KINDS if not kind.is_foreign]
     fewest = min(len(kind.lacks(present)) for kind in own_kinds)
-    sentences = [f"{sheet.source} has the columns {some(sheet.cells, 12)}."]
+    sentences = [f"{sheet.source} has the {'keys' if sheet.verbatim else 'columns'} {some(sheet.cells, 30)}."]
+    if sheet.verbatim and len(sheet.cells) == 1:
+        sentences.append("One JSON object is one row. Give several as a list, or one on each line.")
     if {"variance", "score"} & present:
         sentences.append("Only `profbench allocate` reads scores or variances.")
     for kind in reversed(own_kinds):  # the plainer kinds first
         missing = kind.lacks(present)
         if len(missing) == fewest:
             options = " ".join(f"--column {name}=HEADING" for name in missing)
+            options += ", or --generator NAME if one model wrote all" if missing == ["generator"] else ""
             sentences.append(f"To be read as {kind.name} it also needs {some(missing)} ({options}).")
     return " ".join([*sentences, "The project's docs/formats.md lists every kind of file."])

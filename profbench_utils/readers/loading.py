@@ -9,15 +9,20 @@ import pandas as pd
 from profbench_utils.errors import InputError, log, some, warn_unused
 from profbench_utils.paths import located
 from profbench_utils.readers import cells, public
+from profbench_utils.readers.containers import read_sheets
 from profbench_utils.readers.kinds import add_sheet
-from profbench_utils.readers.sheets import Sheet, rater_columns, read_sheets
+from profbench_utils.readers.sheets import Sheet, rater_columns
 from profbench_utils.study import store
 from profbench_utils.study.folders import Source, folder_of, has_own_folder, not_found, stored
 from profbench_utils.study.schema import PAIR, Average, Clip, Study, check_rule, checksum, name_rows
 
 
 def assemble(
-    source: Source | Study, more: tuple[Source, ...], columns: Mapping[str, str] | None, sheet: str | None
+    source: Source | Study,
+    more: tuple[Source, ...],
+    columns: Mapping[str, str] | None,
+    sheet: str | None,
+    generator: str | None = None,
 ) -> Study:
     study = stored(source)
     if study is None and not isinstance(source, Study | pd.DataFrame):
@@ -26,6 +31,7 @@ def assemble(
         elif not located(source).is_file():
             raise not_found(source, list(public.DATASETS))
     sheets = read_sheets([source, *more] if study is None else more, columns=columns, sheet=sheet)
+    _name_generator(sheets, generator)
     if study is None:
         study = study_of(sheets.pop(0))
     for further in sheets:
@@ -35,7 +41,7 @@ def assemble(
 
 def study_of(sheet: Sheet) -> Study:
     study = add_sheet(Study(), sheet)
-    study.info |= {"name": Path(sheet.source).stem, "source": Path(sheet.source).name, "labelled_by": "human"}
+    study.info |= {"name": sheet.name, "source": Path(sheet.source).name, "labelled_by": "human"}
     if (file := Path(sheet.source)).is_file():
         study.info["inputs"] = {file.name: checksum(file)}
     return study
@@ -49,6 +55,7 @@ def init(
     labelled_by: str | None = None,
     average: Average | None = None,
     clip: Clip | None = None,
+    generator: str | None = None,
     columns: Mapping[str, str] | None = None,
     sheet: str | None = None,
 ) -> Study:
@@ -57,7 +64,7 @@ def init(
     if labelled_by not in (None, "human", "model"):
         raise InputError("labelled_by is 'human' or 'model'.")
     store.check_vacant(path)
-    study = _detached(assemble(source, more, columns, sheet))
+    study = _detached(assemble(source, more, columns, sheet, generator))
     del study.info["name"]  # a stored study goes by its folder's name
     given = {"description": description or None, "labelled_by": labelled_by, "average": average, "clip": clip}
     study.info |= {key: value for key, value in given.items() if value is not None}
@@ -71,6 +78,7 @@ def add(
     *files: Source,
     replace: bool = False,
     rater: str | None = None,
+    generator: str | None = None,
     columns: Mapping[str, str] | None = None,
     sheet: str | None = None,
 ) -> Study:
@@ -82,6 +90,7 @@ def add(
     if not files:
         raise InputError("Give at least one file to add.")
     sheets = read_sheets(files, columns=columns, sheet=sheet)
+    _name_generator(sheets, generator)
     if rater is not None:
         _name_rater(sheets, rater)
 
@@ -120,6 +129,19 @@ def _name_rater(sheets: list[Sheet], rater: str) -> None:
         warn_unused("where every row names its rater", rater=rater)
     for sheet in labelled:
         sheet.rater = " ".join(rater.split())
+
+
+def _name_generator(sheets: list[Sheet], generator: str | None) -> None:
+    if generator is None:
+        return
+    unnamed = [sheet for sheet in sheets if not {"generator", "pair", "human_annotation"} & set(sheet.cells)]
+    unnamed = [
+        sheet for sheet in unnamed if {"response", "verdict", "human"} & set(sheet.cells) or rater_columns(sheet)
+    ]
+    if not unnamed or not generator.strip():
+        raise InputError("--generator needs a name, and a file of reports, labels or verdicts that names no generator.")
+    for sheet in unnamed:
+        sheet.generator = " ".join(generator.split())
 
 
 def _detached(study: Study) -> Study:

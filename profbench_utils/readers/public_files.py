@@ -6,7 +6,7 @@ from typing import Any
 
 import pandas as pd
 
-from profbench_utils.readers.sheets import read_sheet
+from profbench_utils.readers.containers import read_sheet
 from profbench_utils.readers.task_files import add_task_file
 from profbench_utils.study.merging import extend
 from profbench_utils.study.reply_text import parse_verdict, strip_thinking

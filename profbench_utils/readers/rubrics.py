@@ -39,21 +39,25 @@ def add_rubric(study: Study, sheet: Sheet, replace: bool) -> Study:
 def criterion_ids(study: Study, rows: pd.DataFrame) -> pd.Series:
     """Ids for criteria that have none: the study's for the same text, else the position if it is free, else the next.
 
-    So labels and verdicts stay with their criterion when rows are inserted, removed or sorted.
+    So labels and verdicts stay with their criterion when rows are inserted, removed or sorted. A `line` column tells
+    apart the copies of a task's rubric.
     """
     held: dict[str, dict[str, str]] = defaultdict(dict)
     for task, own_id, text in study.criteria[[*CRITERION, "criterion"]].to_numpy():
         held[task][own_id] = text
     texts = rows["criterion"].to_numpy()
     ids = np.empty(len(rows), object)
-    for task, places in rows.groupby("task_id").indices.items():
-        ids[places] = _ids_in_task(list(texts[places]), held[task])
+    tasks = rows["task_id"].to_numpy()
+    for places in rows.groupby("line" if "line" in rows else "task_id").indices.values():
+        ids[places] = _ids_in_task(list(texts[places]), held[tasks[places[0]]])
     return pd.Series(ids, rows.index, dtype="str")
 
 
 def _ids_in_task(texts: list[str], held: dict[str, str]) -> list[str]:
-    by_text = {text: own_id for own_id, text in held.items()}
-    kept = [by_text.pop(text, None) for text in texts]
+    by_text = defaultdict(list)  # a text may stand twice in a rubric
+    for held_id, text in held.items():
+        by_text[text].append(held_id)
+    kept = [by_text[text].pop(0) if by_text[text] else None for text in texts]
     taken = set(kept)
     free = (str(number) for number in count(len(texts) + 1) if str(number) not in held)
     ids = []

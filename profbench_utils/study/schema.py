@@ -11,6 +11,10 @@ import pandas as pd
 
 from profbench_utils.errors import InputError, log, some
 
+# With pyarrow installed pandas would keep text in Arrow, which has other regular expressions, refuses lone surrogates
+# and takes half as long again to score a large study.
+pd.set_option("mode.string_storage", "python")
+
 ALL = "All"
 TYPE_SEPARATOR = "; "
 UNNAMED = "unnamed"  # the rater of labels that name none

@@ -8,6 +8,7 @@ import pytest
 
 import profbench_utils as pb
 from profbench_utils.readers.criteria import read_rubric
+from tests.samples import write
 
 ROWS = [
     {"criterion": "Uses 8 %", "weight": 4.0, "criterion_type": "recall"},
@@ -43,6 +44,12 @@ SPELLINGS = {
 @pytest.mark.parametrize("rubric", [*SPELLINGS.values(), pd.DataFrame(ROWS), np.array(ROWS), iter(ROWS)])
 def test_every_spelling_gives_the_same_rows(rubric):
     assert read_rubric(rubric) == ROWS
+
+
+@pytest.mark.parametrize("spelling", SPELLINGS)
+def test_a_file_gives_the_same_rows(tmp_path, spelling):
+    study = pb.load(write(tmp_path / "a.jsonl", [{"task_id": "t", "prompt": "p", "rubrics": SPELLINGS[spelling]}]))
+    assert study.criteria[list(ROWS[0])].to_dict("records") == ROWS
 
 
 def test_texts_weigh_one_and_take_their_key_as_type():

@@ -46,9 +46,12 @@ def test_own_keys_inside_a_list_of_criteria(tmp_path):
 
 
 def test_a_conversation_is_never_taken_for_a_prompts_text(tmp_path):
-    task = {"task_id": "t", "prompt": [{"role": "user", "content": "p"}], "rubrics": [{"criterion": "c"}]}
+    turns = [{"role": "user", "content": "p"}]
+    task = {"task_id": "t", "prompt": turns, "rubrics": [{"criterion": "c"}]}
+    tasks = pb.load(write(tmp_path / "a.jsonl", [task])).tasks
+    assert (tasks["prompt"].item(), tasks["messages"].item()) == ("user: p", turns)
     with pytest.raises(pb.InputError, match=r"column prompt: .* should be text"):
-        pb.load(write(tmp_path / "a.jsonl", [task]))
+        pb.load(write(tmp_path / "a.jsonl", [{"task_id": "t", "prompt": turns, "criterion": "c"}]))
 
 
 def test_a_heading_applies_to_the_files_that_have_it(tmp_path, rubric):

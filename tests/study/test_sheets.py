@@ -10,7 +10,7 @@ from openpyxl import Workbook
 
 import profbench_utils as pb
 from profbench_utils.display.spreadsheets import write_spreadsheet
-from profbench_utils.readers import sheets
+from profbench_utils.readers import containers
 from tests.samples import RUBRIC, VERDICTS, profbench_shaped, write
 
 
@@ -161,7 +161,7 @@ def test_another_encoding_is_named(tmp_path):
 
 @pytest.mark.parametrize(("limit", "unit"), [("MAX_ROWS", "rows"), ("MAX_BYTES", "bytes")])
 def test_limits(tmp_path, monkeypatch, limit, unit):
-    monkeypatch.setattr(sheets, limit, 3)
+    monkeypatch.setattr(containers, limit, 3)
     with pytest.raises(pb.InputError, match=f"more than 3 {unit}"):
         pb.load(write(tmp_path / "a.csv", VERDICTS))
 
@@ -239,9 +239,9 @@ def test_researchrubrics_file(tmp_path):
 
 @pytest.mark.parametrize("form", [json.dumps, lambda rows: "\n".join(map(json.dumps, rows))], ids=["list", "lines"])
 def test_json_past_the_limit_is_refused_before_it_is_read(tmp_path, monkeypatch, form):
-    monkeypatch.setattr(sheets, "MAX_ROWS", 4)
+    monkeypatch.setattr(containers, "MAX_ROWS", 4)
     assert len(pb.load(write(tmp_path / "a.json", form(profbench_shaped(1)))).tasks) == 4
-    monkeypatch.setattr(sheets, "MAX_ROWS", 3)
-    monkeypatch.delattr(sheets, "from_json")
+    monkeypatch.setattr(containers, "MAX_ROWS", 3)
+    monkeypatch.delattr(containers, "from_json")
     with pytest.raises(pb.InputError, match="more than 3 rows"):
         pb.load(tmp_path / "a.json")
