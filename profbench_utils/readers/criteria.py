@@ -108,6 +108,8 @@ def _names(keys: tuple[Any, ...]) -> list[str]:
     if twins := [key for key, name in zip(keys, names, strict=True) if name in _FIELDS and names.count(name) > 1]:
         raise InputError(f"A criterion's keys {some(twins)} mean the same. Keep one.")
     others = stand_ins(names, _STAND_INS)
+    if "criteria_met" not in names and "verdict" not in names:  # then it explains the criterion
+        others.pop("explanation", None)
     return [others.get(name, name) for name in names]
 
 

@@ -47,6 +47,8 @@ def add_sheet(study: Study, sheet: Sheet, replace: bool = False) -> Study:
         present.discard("was")
     if rater_columns(sheet):
         present.add("human")
+    if "generator" in sheet:  # the harness names none
+        present.discard("completion_tokens")
     if sheet.generator:
         present.add("generator")
     kind = next((kind for kind in _KINDS if not kind.lacks(present)), None)

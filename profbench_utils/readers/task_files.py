@@ -1,6 +1,5 @@
 """Files with a task's whole rubric in each row, whichever tool wrote them, and any reports and grades beside it."""
 
-import re
 from dataclasses import replace as copy_with
 from typing import Any
 
@@ -23,7 +22,6 @@ _STAND_INS = {
 # The name of a task's id tells HealthBench and ResearchRubrics, which score in their own ways.
 _RULES = {"prompt_id": {"type_scores": "weighted"}, "sample_id": {"average": "tasks"}}
 _RESPONSE, _LABEL = "_response", ("_fulfilment", "_fulfillment")
-_GRADE = re.compile(r"(.+_)?(verdict|reply)")
 
 
 def respelt(sheet: Sheet, headings: Headings) -> Sheet:
@@ -84,7 +82,7 @@ def add_task_file(study: Study, sheet: Sheet, replace: bool) -> Study:
     flat.refuse(keys.duplicated(["line", "criterion_id"]), "criterion_id", "is used twice in this task.")
 
     used = [*COLUMNS, *(column for column in flat.cells if column.endswith((_RESPONSE, *_LABEL)))]
-    grades = [column for column in flat.cells if _GRADE.fullmatch(column)]
+    grades = [judge + field for judge in _judges(flat) for field in ("verdict", "reply")]
     check_headings(flat, [*used, *flat_tables.REPORT_COLUMNS, "judge", *grades] if has_reports else used)
     parts = rubric_parts(flat, keys)
     parts["tasks"]["messages"] = line.map(messages)
@@ -97,13 +95,17 @@ def add_task_file(study: Study, sheet: Sheet, replace: bool) -> Study:
     return add_tasks(study, flat, replace, **parts, reports=pd.concat(reports), labels=pd.concat(labels))
 
 
+def _judges(flat: Sheet) -> list[str]:
+    """What stands before `verdict` in each column of verdicts: nothing, or a judge's name and an underscore."""
+    return [column.removesuffix("verdict") for column in flat.cells if column.rpartition("_")[2] == "verdict"]
+
+
 def _verdicts(flat: Sheet, pairs: pd.DataFrame) -> pd.DataFrame:
-    """Those in `verdict`, or in `<judge>_verdict` where there are several judges."""
     verdicts = [pd.DataFrame()]
-    for column in (column for column in flat.cells if column.rpartition("_")[2] == "verdict"):
-        judge = column.rpartition("_")[0] or cells.names(flat, "judge", required=False).fillna("judge")
-        reply = cells.text(flat, column.removesuffix("verdict") + "reply")
-        verdicts.append(pairs.assign(judge=judge, verdict=cells.yes_no(flat, column), reply=reply))
+    for prefix in _judges(flat):
+        judge = prefix[:-1] or cells.names(flat, "judge", required=False).fillna("judge")
+        verdict, reply = cells.yes_no(flat, prefix + "verdict"), cells.text(flat, prefix + "reply")
+        verdicts.append(pairs.assign(judge=judge, verdict=verdict, reply=reply))
     return pd.concat(verdicts)
 
 

@@ -90,6 +90,12 @@ def test_doubled_lost_and_torn_lines_are_named(tmp_path, caplog):
     assert "2 skipped" in caplog.text
 
 
+def test_a_field_that_is_not_read_is_named_and_a_generator_can_be_renamed(tmp_path, caplog):
+    file = write(tmp_path / "m.jsonl", [row | {"latency": 2} for row in generated_rows(["A report."])])
+    assert list(pb.init(tmp_path / "study", file, generator="mine").generators) == ["mine"]
+    assert caplog.messages == [f"{file}: these columns are not used: latency."]
+
+
 def test_lower_case_and_bold_replies_are_yes(tmp_path):
     rows = [row | {"judge_rating": "**yes**" if row["human_annotation"] else "No"} for row in reference_rows()]
     assert value(pb.score(write(tmp_path / "m.jsonl", rows)).records, "macro_f1") == 100

@@ -173,6 +173,12 @@ def test_healthbench_rows_with_responses_and_grades(tmp_path, caplog):
     assert unused(caplog) == {*others, "tags"}
 
 
+def test_rows_that_name_their_generators_are_not_taken_for_the_official_ones(caplog):
+    rows = {"task_id": "t", "prompt": "p", "model": ["a", "b"], "response": "r", "completion_tokens": 1}
+    study = pb.load(pd.DataFrame(rows | {"rubric": '[{"text": "c", "explanation": "It matters."}]'}))
+    assert (list(study.generators), unused(caplog)) == (["a", "b"], {"completion_tokens", "explanation"})
+
+
 def test_reports_graded_by_other_criteria_join_a_study_and_leave_its_rubric(study, caplog):
     row = {"id": "NA", "prompt": "測定を説明する", "model": "g", "response": "r", "finish_reason": "length"}
     row["rubric"] = [{"criterion": "Is right", "criteria_met": True}]
