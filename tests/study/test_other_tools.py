@@ -42,7 +42,7 @@ def study(tmp_path):
 
 
 def test_parquet_and_gzip_read_like_the_plain_file(tmp_path):
-    tasks = profbench_shaped(1)
+    tasks = json.loads(json.dumps(profbench_shaped(1), sort_keys=True))  # older pyarrow sorts keys as it writes
     plain = write(tmp_path / "a.jsonl", tasks)
     pd.DataFrame(tasks).to_parquet(tmp_path / "a.parquet")
     for source in [tmp_path / "a.parquet", packed(tmp_path / "a.jsonl.gz", plain.read_text())]:
