@@ -102,6 +102,7 @@ lint: $(READY)
 benchmarks: $(READY)
 	$(BIN)/python -m benchmarks.statistics
 	$(BIN)/python -m benchmarks.judging
+	$(BIN)/python -m benchmarks.reward
 	$(BIN)/python -m benchmarks.repeating
 	$(BIN)/python -m benchmarks.release
 	$(BIN)/python -m benchmarks.figures
@@ -115,12 +116,12 @@ benchmarks: $(READY)
 $(LOCAL)/ready: pyproject.toml
 	$(PYTHON) -m venv $(LOCAL)
 	$(LOCAL)/bin/python -m pip install --quiet torch==2.13.0
-	$(LOCAL)/bin/python -m pip install --quiet --editable '.[local]' 'transformers[serving]' gguf pytest
+	$(LOCAL)/bin/python -m pip install --quiet --editable '.[local]' 'transformers[serving]' gguf pytest trl
 	touch $@
 
 # llama.cpp's llama-server is tested too, if it is on the PATH.
 test-local: $(LOCAL)/ready
-	$(LOCAL)/bin/pytest --quiet -m torch tests/test_real_server.py tests/models/test_local*.py
+	$(LOCAL)/bin/pytest --quiet -m torch tests/test_real_server.py tests/models/test_local*.py tests/models/test_training.py
 
 record-example: $(LOCAL)/ready
 	$(LOCAL)/bin/python data/example/source/record.py

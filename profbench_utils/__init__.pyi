@@ -19,6 +19,7 @@ from .models import generate as generate
 from .models import grade as grade
 from .models import grade_async as grade_async
 from .models import judge as judge
+from .models import reward as reward
 from .models import sweep as sweep
 from .notebook.gallery import Gallery as Gallery
 from .notebook.parameters import parameters as parameters

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 from typing import Self
 
@@ -19,19 +20,21 @@ from profbench_utils.client.requests.profiles import Profile
 from profbench_utils.client.requests.settings import Settings, digest
 from profbench_utils.client.sending import batch_files, runs
 from profbench_utils.client.sending.engine import Engine
+from profbench_utils.client.sending.sender import Sender
 from profbench_utils.client.summary import Summary
 from profbench_utils.errors import log
 from profbench_utils.study.schema import Record
 from profbench_utils.study.store import Role, runs_with_results
 
 CHOICES = ("verbosity", "max_tokens", "temperature", "provider", "extra_body")
-GRADE_CONCURRENCY = 32  # a whole rubric at once: so short a run has no time to widen
+GRADE_CONCURRENCY = 128  # a training step's rubrics at once: so short a run has no time to widen
 
 
 class Client:
     """One model, called as `asked`. Within `with`, `look_up` calls and `obtain` them; `summary` is final after it.
 
     A study gives its `earlier` record of this name, even if that is empty. Without one the `folder` is only a cache.
+    Each `with` is a run. The cost limit, the pace and what is known of the model last from one to the next.
     """
 
     def __init__(
@@ -39,6 +42,7 @@ class Client:
     ) -> None:
         self.options, self.folder, self.earlier = options, folder, earlier or {}
         self.study = None if earlier is None else folder
+        options.budget.excess = 0  # another model's says nothing of this one
         self.experiment, self.summary = digest(role, asked), Summary(name, dry_run=options.dry_run)
         self.endpoint, self.price = options.find(asked["model"], self.earlier)
         endpoint = self.endpoint if self.study else replace(self.endpoint, concurrency=GRADE_CONCURRENCY)
@@ -68,7 +72,13 @@ class Client:
         is_taken = owner not in (None, name) or any("run" not in record for record in holders.values())
         return name if has_own or is_taken else None
 
+    @cached_property
+    def _sender(self) -> Sender:
+        """Made when first needed, since it needs the key."""
+        return Sender(self.profiles[0].settings.endpoint, self.options)
+
     def __enter__(self) -> Self:
+        self.summary = Summary(self.summary.name, dry_run=self.options.dry_run)
         with ExitStack() as stack:
             # One process at a time for each way of calling a model: the next finds the replies in the cache.
             for settings in [profile.settings for profile in self.profiles]:
@@ -129,7 +139,7 @@ class Client:
             batch_files.export_requests(Path(options.export_batch), pending)
             summary.notes.append(f"Wrote {len(pending):,} requests to {options.export_batch}.")
         elif pending and not summary.stopped:
-            engine = Engine(ledger, options, distinct)
+            engine = Engine(ledger, self._sender, distinct)
         yield engine
         if ledger.bar is not None:
             ledger.bar.close()

@@ -1,7 +1,7 @@
 """Grade texts against a rubric, with no study. See docs/grading.md."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from numbers import Real
 from pathlib import Path
@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 import numpy as np
 import pandas as pd
 
-from profbench_utils.client import Call, Client, Options, Summary
+from profbench_utils.client import Client, Options, Summary
 from profbench_utils.errors import InputError, RunStopped, some
 from profbench_utils.models.judging import describe_judge
 from profbench_utils.models.templates import TEMPLATES
@@ -60,81 +60,107 @@ def grade(response: str | Iterable[str], rubric: Rubric, model: str, **options: 
     `options` are `prompt`, for a template that shows it; `cache`, a folder to keep replies in; `keep_thinking`, to
     judge the text as it is; `judge`'s `effort`, `template`, `max_tokens` and `temperature`; and those of Options.
     """
-    job = _Job(response, rubric, model, **options)
-    with job.client as client:
-        client.obtain(calls := client.look_up(job.calls))
-    return job.result(calls)
+    return _job(response, rubric, model, **options).run()
 
 
 async def grade_async(response: str | Iterable[str], rubric: Rubric, model: str, **options: Any) -> Grade:
     """`grade`, on the caller's event loop."""
-    job = _Job(response, rubric, model, **options)
-    with job.client as client:
-        await client.obtain_async(calls := client.look_up(job.calls))
-    return job.result(calls)
+    return await _job(response, rubric, model, **options).run_async()
 
 
-class _Job:
+def _job(
+    response: Any, rubric: Rubric, model: str, *, prompt: str | None = None, keep_thinking: bool = False, **options: Any
+) -> "Job":
+    judge, response = Judge(model, **options), _text_of_message(response)
+    if judge.shows_prompt != (prompt is not None):
+        raise InputError("Give prompt= if the template has {prompt}, and only then. The paper's judge sees none.")
+    responses = _read_responses(response)
+    rubrics, prompts = [read_rubric(rubric)] * len(responses), [prompt] * len(responses)
+    return Job(judge, responses, rubrics, prompts, keep_thinking=keep_thinking, is_single=isinstance(response, str))
+
+
+class Judge:
+    """A client and a template, for one job at a time."""
+
     def __init__(
         self,
-        response: str | Iterable[str],
-        rubric: Rubric,
         model: str,
         *,
-        prompt: str | None = None,
         cache: Path | str | Study | None = None,
-        keep_thinking: bool = False,
         effort: str | None = None,
         template: Path | str | None = None,
         max_tokens: int | None = None,
         temperature: float | None = None,
         **options: Any,
     ) -> None:
-        self.options, folder = Options(**options), _cache_folder(cache) if cache else None
-        if is_local(model) or self.options.batch or self.options.is_offline:
+        how, folder = Options(**options), _cache_folder(cache) if cache else None
+        if is_local(model) or how.batch or how.is_offline:
             raise InputError("The local judge and batches need a study: see pb.init and pb.judge.")
         if not cache:
-            self.options.warn_unused("without a cache", "retry_unscored")
-        name, asked = describe_judge(model, self.options, effort, None, template, max_tokens, temperature)
-        self.template = asked["template"]
-        if ("{prompt}" in self.template) != (prompt is not None):
-            raise InputError("Give prompt= if the template has {prompt}, and only then. The paper's judge sees none.")
-        response = _text_of_message(response)
-        self.is_single, self.responses = isinstance(response, str), _read_responses(response)
-        criteria = _read_rubric(rubric)
-        self.lost_thinking = np.array([not keep_thinking and has_thinking(text) for text in self.responses])
+            how.warn_unused("without a cache", "retry_unscored")
+        name, asked = describe_judge(model, how, effort, None, template, max_tokens, temperature)
+        self.template, self.shows_prompt = asked["template"], "{prompt}" in asked["template"]
+        self.client = Client("judge", name, asked, how, folder)
+
+
+class Job:
+    """Responses to grade, each with its own rubric and prompt."""
+
+    def __init__(
+        self,
+        judge: Judge,
+        responses: pd.Series,
+        rubrics: list[list[Record]],
+        prompts: Sequence[str | None],
+        *,
+        keep_thinking: bool,
+        is_single: bool = False,
+    ) -> None:
+        self.client, self.template, self.responses, self.is_single = judge.client, judge.template, responses, is_single
+        self.lost_thinking = np.array([not keep_thinking and has_thinking(text) for text in responses])
         self.pairs = pd.DataFrame(
-            {"position": position, "response": text, "prompt": prompt, "sample": 0} | criterion
-            for position, text in enumerate(self.responses if keep_thinking else map(strip_thinking, self.responses))
-            for criterion in criteria
+            {"position": position, "response": text, "prompt": prompts[position], "sample": 0} | criterion
+            for position, text in enumerate(responses if keep_thinking else map(strip_thinking, responses))
+            for criterion in rubrics[position]
         )
         self.has_text = self.pairs["response"].str.strip() != ""
-        self.client = Client("judge", name, asked, self.options, folder)
-        self.summary = self.client.summary
         self.calls = judge_calls(self.pairs[self.has_text], self.template, self.client)
 
-    def result(self, calls: list[Call]) -> Grade:
-        answers = (verdict_row(call, self.client) for call in calls)
+    def run(self) -> Grade:
+        with self.client as client:
+            self.calls = client.look_up(self.calls)
+            client.obtain(self.calls)
+        return self._result()
+
+    async def run_async(self) -> Grade:
+        with self.client as client:
+            self.calls = client.look_up(self.calls)
+            await client.obtain_async(self.calls)
+        return self._result()
+
+    def _result(self) -> Grade:
+        summary = self.client.summary
+        answers = (verdict_row(call, self.client) for call in self.calls)
         empty = {"verdict": False, "note": EMPTY_REPORT} | dict.fromkeys(USAGE, 0)
         rows = [next(answers) if has_text else empty for has_text in self.has_text]
         types = {"verdict": "boolean", "reply": "str", "note": "str"} | dict.fromkeys(USAGE, "float64")
         judged = pd.DataFrame({name: pd.array([row.get(name) for row in rows], kind) for name, kind in types.items()})
         if self.lost_thinking.any():
-            self.summary.notes.append(f"In {self.lost_thinking.sum():,} of the responses: {THINKING_REMOVED}")
+            summary.notes.append(f"In {self.lost_thinking.sum():,} of the responses: {THINKING_REMOVED}")
             judged.loc[self.lost_thinking[self.pairs["position"]] & judged["note"].isna(), "note"] = THINKING_REMOVED
         shown = [name for name in ("criterion_id", "criterion", "weight") if name in self.pairs]
         verdicts = pd.concat([self.pairs[shown], judged], axis=1)
         verdicts.insert(0, "response", self.responses.index.to_flat_index()[self.pairs["position"]])
-        if not self.options.dry_run:
-            self.summary.count_unscored(list(judged["note"][judged["verdict"].isna()]))
-            self.summary.departures = self.client.provenance(calls)["departures"]
+        if not summary.dry_run:
+            summary.count_unscored(list(judged["note"][judged["verdict"].isna()]))
+            summary.departures = self.client.provenance(self.calls)["departures"]
         if self.template != TEMPLATES["yes-no"]:
-            self.summary.departures.append(OTHER_PROMPT)
+            summary.departures.append(OTHER_PROMPT)
         found = _scores(verdicts, self.pairs["position"].to_numpy())
         scores = [pd.Series(values, self.responses.index) for values in found]
         score, worst, best = [float(values.iloc[0]) for values in scores] if self.is_single else scores
-        graded = Grade(score, worst, best, verdicts, self.summary)
-        if self.summary.stopped:
+        graded = Grade(score, worst, best, verdicts, summary)
+        if summary.stopped:
             raise GradingStopped(graded)
         return graded
 
@@ -177,7 +203,7 @@ def _read_responses(response: Any) -> pd.Series:
     return responses
 
 
-def _read_rubric(rubric: Rubric) -> list[Record]:
+def read_rubric(rubric: Rubric) -> list[Record]:
     if isinstance(rubric, str | Mapping):
         raise InputError("The rubric is a list of criteria, even if there is only one.")
     items = rubric.to_dict("records") if isinstance(rubric, pd.DataFrame) else rubric
@@ -188,7 +214,7 @@ def _read_rubric(rubric: Rubric) -> list[Record]:
 
 
 def _read_criterion(item: Any, number: int) -> Record:
-    given = dict(item) if isinstance(item, Mapping) else {"criterion": item}
+    given = {k: v for k, v in item.items() if v is not None} if isinstance(item, Mapping) else {"criterion": item}
     if unknown := sorted(set(given) - KEYS, key=str):
         raise InputError(f"Criterion {number} has {some(unknown)}. Its keys can be {', '.join(sorted(KEYS))}.")
     if not isinstance(given.get("criterion"), str) or not given["criterion"].strip():

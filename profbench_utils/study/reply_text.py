@@ -86,6 +86,14 @@ def strip_thinking(text: str, prose: bool = True) -> str:
     return _WRAPPERS.sub("", "".join(kept)).strip()
 
 
+def after_thinking(text: str, is_open: bool = False) -> str:
+    """What follows a block of thinking that opens the text, or `is_open` already. Later tags are only text."""
+    if not is_open and not re.match(_OPENS, text.lstrip()):
+        return text
+    closing = re.search(_CLOSES, text)
+    return _WRAPPERS.sub("", text[closing.end() :]).strip() if closing else ""
+
+
 def has_thinking(text: str) -> bool:
     """Whether there is inline reasoning. Some models write an empty block when thinking is switched off."""
     unmarked = _WRAPPERS.sub("", _MARKERS.sub("", text)).strip()

@@ -64,7 +64,7 @@ class Simulation:
             return "", Reply(failure=failure) if failure else read_reply(YES)
 
         async def work() -> None:
-            runner = engine.Engine(ledger, options, calls)
+            runner = engine.Engine(ledger, sender.Sender(endpoint, options), calls)
             runner.connection.post = post  # type: ignore[assignment]
             await runs.fetch(runner)
 

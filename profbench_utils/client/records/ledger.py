@@ -28,7 +28,6 @@ class Ledger:
     def __init__(self, cache: Cache, price: Price, options: Options, is_study: bool = True) -> None:
         self.is_study = is_study
         self.cache, self.price, self.budget = cache, price, options.budget
-        self.budget.excess = 0
         self.retry_unscored = options.retry_unscored
         self.calls: dict[str, Call] = {}
         self.profiles: list[Profile] = []

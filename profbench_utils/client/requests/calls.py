@@ -147,6 +147,13 @@ class Call:
         answer = self.answer()
         return answer is not None and not (self.profile.next_attempt(answer) or self.profile.follow_up(answer))
 
+    def is_unreached(self) -> bool:
+        """Whether it was given up for a fault of the endpoint's, and not for anything in its prompt."""
+        failure = self.failure
+        if not failure or any(reply.failure is failure for reply in self.replies):
+            return False
+        return failure.is_transient and not (failure.is_about_size or failure.is_about_content)
+
     def why_unanswered(self) -> str:
         return str(self.failure or "Not asked yet.")
 

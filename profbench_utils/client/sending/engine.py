@@ -8,7 +8,6 @@ from time import monotonic
 from typing import Any
 
 from profbench_utils.client.attempts import Attempt
-from profbench_utils.client.options import Options
 from profbench_utils.client.records.cache import PATIENCE
 from profbench_utils.client.records.ledger import ATTEMPTS, FAILING_REPORTS, Ledger, spare_requests
 from profbench_utils.client.replies.failures import Failure
@@ -27,10 +26,10 @@ LONGEST_REFUSAL = 130  # seconds in which nothing gets through: longer than any 
 
 
 class Engine:
-    def __init__(self, ledger: Ledger, options: Options, calls: list[Call]) -> None:
-        self.ledger, self.options, self.calls = ledger, options, calls
-        self.sender = Sender(calls[0].settings.endpoint, options)
-        self.connection = self.sender.connection
+    def __init__(self, ledger: Ledger, sender: Sender, calls: list[Call]) -> None:
+        self.ledger, self.sender, self.calls = ledger, sender, calls
+        self.options, self.connection = sender.options, sender.connection
+        sender.resume()
         self.stopped: str | None = None
         self.is_shut_out = False  # no other model at this endpoint would fare better
         self.tasks: set[asyncio.Task[Any]] = set()

@@ -27,6 +27,11 @@ class Sender:
         self.context: int | None = None  # tokens, at a server that cuts longer prompts in silence
         self.slots: int | None = None  # at a server where each has a prompt cache of its own
 
+    def resume(self) -> None:
+        """The time since an earlier run is no sign of a slow endpoint."""
+        self.last_reply_at = monotonic()
+        self.throttle.start_measuring()
+
     async def turn(self, call: Call, attempt: Attempt) -> int:
         tokens_out = call.settings.cap(attempt) if self.endpoint.counts_cap else self.longest_reply
         return await self.throttle.turn(call.tokens_in(attempt)[0] + tokens_out if self.options.tpm else 0)

@@ -28,9 +28,9 @@ class Throttle:
         self.next_at = monotonic()
         self.tickets = self.slowed_at = self.futile_cuts = 0
         self.last_refused: deque[int] = deque(maxlen=REFUSALS_IN_A_ROW)
-        self._start_measuring()
+        self.start_measuring()
 
-    def _start_measuring(self) -> None:
+    def start_measuring(self) -> None:
         self.since = monotonic()
         self.first_ticket, self.replies, self.refused = self.tickets, 0, 0
 
@@ -89,4 +89,4 @@ class Throttle:
         if self.futile_cuts >= 4:  # slower and slower, and refused as often: the rate is not the cause
             self.gap = 0
         self.slowed_at = self.tickets
-        self._start_measuring()
+        self.start_measuring()
