@@ -3,7 +3,6 @@
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from numbers import Real
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -11,17 +10,17 @@ import numpy as np
 import pandas as pd
 
 from profbench_utils.client import Client, Options, Summary
-from profbench_utils.errors import InputError, RunStopped, some
+from profbench_utils.errors import InputError, RunStopped
 from profbench_utils.models.judging import describe_judge
 from profbench_utils.models.templates import TEMPLATES
 from profbench_utils.models.verdicts import EMPTY_REPORT, OTHER_PROMPT, is_local, judge_calls, verdict_row
+from profbench_utils.readers.criteria import read_rubric
 from profbench_utils.study import scoring
 from profbench_utils.study.folders import folder_of
 from profbench_utils.study.reply_text import has_thinking, strip_thinking
-from profbench_utils.study.schema import DEFAULTS, TYPE_SEPARATOR, USAGE, WEIGHTS, Record, Study
+from profbench_utils.study.schema import USAGE, Record, Study
 
 Rubric: TypeAlias = Iterable[str | Mapping[str, Any]] | pd.DataFrame
-KEYS = {"criterion", "criterion_id", "task_id", "weight", "domain", "criterion_type"}
 THINKING_REMOVED = "Text marked as thinking was removed before judging. keep_thinking=True leaves it in."
 
 
@@ -119,7 +118,7 @@ class Job:
         self.client, self.template, self.responses, self.is_single = judge.client, judge.template, responses, is_single
         self.lost_thinking = np.array([not keep_thinking and has_thinking(text) for text in responses])
         self.pairs = pd.DataFrame(
-            {"position": position, "response": text, "prompt": prompts[position], "sample": 0} | criterion
+            {"position": position, "response": text, "prompt": prompts[position], "sample": 0, "domain": ""} | criterion
             for position, text in enumerate(responses if keep_thinking else map(strip_thinking, responses))
             for criterion in rubrics[position]
         )
@@ -201,36 +200,3 @@ def _read_responses(response: Any) -> pd.Series:
     if responses.empty or not all(isinstance(text, str) for text in responses):
         raise InputError("The response is a text, or a list of texts.")
     return responses
-
-
-def read_rubric(rubric: Rubric) -> list[Record]:
-    if isinstance(rubric, str | Mapping):
-        raise InputError("The rubric is a list of criteria, even if there is only one.")
-    items = rubric.to_dict("records") if isinstance(rubric, pd.DataFrame) else rubric
-    criteria = [_read_criterion(item, number) for number, item in enumerate(items, 1)]
-    if not any(criterion["weight"] > 0 for criterion in criteria):
-        raise InputError("The rubric needs a criterion with a weight above 0.")
-    return criteria
-
-
-def _read_criterion(item: Any, number: int) -> Record:
-    given = {k: v for k, v in item.items() if v is not None} if isinstance(item, Mapping) else {"criterion": item}
-    if unknown := sorted(set(given) - KEYS, key=str):
-        raise InputError(f"Criterion {number} has {some(unknown)}. Its keys can be {', '.join(sorted(KEYS))}.")
-    if not isinstance(given.get("criterion"), str) or not given["criterion"].strip():
-        raise InputError(f"Criterion {number} has no text.")
-    weight = given.get("weight", DEFAULTS["weight"])
-    if isinstance(weight, str):
-        weight = WEIGHTS.get(weight.strip().capitalize()) or pd.to_numeric(weight, errors="coerce")
-    if not isinstance(weight, Real) or not math.isfinite(weight):
-        raise InputError(f"The weight of criterion {number} is a number, or one of {', '.join(WEIGHTS)}.")
-    return (
-        given | {name: _as_text(given.get(name)) for name in ("domain", "criterion_type")} | {"weight": float(weight)}
-    )
-
-
-def _as_text(cell: Any) -> str:
-    """A list of types as a study writes it, and nothing for an empty cell."""
-    if pd.api.types.is_list_like(cell):
-        return TYPE_SEPARATOR.join(map(str, cell))
-    return "" if pd.isna(cell) else str(cell)

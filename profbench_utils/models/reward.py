@@ -9,8 +9,9 @@ from typing import Any, TypeAlias
 import pandas as pd
 
 from profbench_utils.client import Call
-from profbench_utils.errors import InputError
-from profbench_utils.models.grading import Grade, GradingStopped, Job, Judge, Rubric, read_rubric
+from profbench_utils.errors import InputError, log
+from profbench_utils.models.grading import Grade, GradingStopped, Job, Judge, Rubric
+from profbench_utils.readers.criteria import listed, read_rubric
 from profbench_utils.study.reply_text import after_thinking
 from profbench_utils.study.schema import Record
 
@@ -54,20 +55,25 @@ class Reward:
         rubrics: Sequence[Rubric],
         *,
         prompts: Sequence[Chat] | None = None,
+        domain: Sequence[Any] | None = None,
         log_metric: Callable[[str, float], None] | None = None,
         **other_columns: Any,
     ) -> list[float]:
         texts = pd.Series(_each("completion", completions, self._answer), dtype=object)
-        criteria = _each("rubric", rubrics, read_rubric)
+        criteria = _each("rubric", rubrics, _criteria)
         tasks = _each("prompt", prompts, _transcript) if self.judge.shows_prompt else [None] * len(texts)
         if not len(texts) == len(criteria) == len(tasks):
             raise InputError(f"Each of the {len(texts)} completions needs one rubric, and one prompt if it is shown.")
+        if domain is not None:  # it steers the adaptive judge
+            criteria = [[{"domain": name} | row for row in rows] for name, rows in zip(domain, criteria, strict=True)]
         with self.lock:
             job = Job(self.judge, texts, criteria, tasks, keep_thinking=True)
             self.last = graded = job.run()
         if reason := _why_no_rewards(job.calls):
             graded.summary.stopped = reason
             raise GradingStopped(graded)
+        if not job.calls:
+            log.warning("Every reward of this step is 0: each completion is empty, or its thinking never closes.")
         if log_metric:
             log_metric(f"{self.__name__}/unscored", float(graded.verdicts["verdict"].isna().mean()))
             log_metric(f"{self.__name__}/empty", float(texts.str.strip().eq("").mean()))
@@ -109,6 +115,11 @@ def _each(name: str, column: Any, read: Callable[[Any], Any]) -> list[Any]:
         except InputError as error:
             raise InputError(f"{name.capitalize()} {number}: {error}") from None
     return values
+
+
+def _criteria(rubric: Rubric) -> list[Record]:
+    """A Dataset gives each criterion the keys of all the others, with None for a value."""
+    return read_rubric([{key: value for key, value in item.items() if value is not None} for item in listed(rubric)])
 
 
 def _turns(chat: Any, role: str) -> list[Mapping[str, Any]]:

@@ -162,7 +162,7 @@ def test_a_template_can_show_the_prompt_and_the_adaptive_judge_reads_the_types(s
         ("Text.", "One criterion", {}),
         ("Text.", [], {}),
         ("Text.", [" "], {}),
-        ("Text.", [{"criterion": "a", "points": 5}], {}),
+        ("Text.", [{"criterion": "a", "wieght": 5}], {}),
         ("Text.", [{"criterion": "a", "weight": "heavy"}], {}),
         ("Text.", [{"criterion": "a", "weight": math.nan}], {}),
         ("Text.", [{"criterion": "a", "weight": -1}], {}),

@@ -71,11 +71,33 @@ def test_a_reward_is_the_worst_case_under_each_completions_own_rubric(serve):
         ([assistant("", tool_calls=[{}])], {}, None),
     ],
 )
-def test_the_judge_sees_all_that_the_policy_wrote_but_its_opening_thinking(serve, completion, options, seen):
+def test_the_judge_sees_all_that_the_policy_wrote_but_its_opening_thinking(serve, caplog, completion, options, seen):
     server, logged = serve(lambda _: ok("Yes")), {}
     rewards = pb.reward("m", base_url=server.url, **options)([completion], [["x"]], log_metric=logged.__setitem__)
     assert [asked(request)[0] for request in server.requests] == ([seen] if seen else [])
     assert (rewards, logged["rubric_reward/empty"]) == (([1], 0) if seen else ([0], 1))
+    assert ("Every reward of this step is 0" in caplog.text) == (seen is None)
+
+
+def test_a_rubric_in_any_spelling_earns_what_grade_gives(serve):
+    spellings = [
+        [{"criterion": "apple", "points": 3, "tags": ["axis:accuracy"]}, {"criterion": "pear", "points": 1}],
+        [{"criterion_description": "apple", "criterion_weight": "Major"}, "pear"],
+        {"criterion": ["apple", "pear"], "weight": [3, 1]},
+        '[{"requirement": "apple", "weight": 3}, "pear"]',
+    ]
+    from_dataset = [{"criterion": "apple", "points": 3, "weight": None}, {"criterion": "pear", "points": None}]
+    judge = {"model": "m", "base_url": serve(names_it).url}
+    assert pb.reward(**judge)(["apple"] * 5, [*spellings, from_dataset]) == [0.75] * 5
+    assert [pb.grade("apple", rubric, **judge).score for rubric in spellings] == [75] * 4
+
+
+def test_the_adaptive_judge_reads_the_domain_column(serve):
+    server = serve(lambda _: ok("Yes", tokens_out=90))
+    reward = pb.reward("m", base_url=server.url, effort="adaptive")
+    reward(["a", "b", "c", "d"], [["x"]] * 4, domain=["Physics PhD", "Finance MBA", None, 7])
+    efforts = {asked(request)[0]: request.body["reasoning_effort"] for request in server.requests}
+    assert efforts == {"a": "high", "b": "low", "c": "low", "d": "low"}
 
 
 def test_a_template_can_show_each_completions_prompt(serve):
@@ -138,6 +160,14 @@ def test_the_rate_limit_holds_from_step_to_step_and_among_threads(serve):
     with ThreadPoolExecutor() as pool:
         assert list(pool.map(lambda text: reward([text], [["pear"]]), FRUIT)) == [[0], [1], [0]]
     assert time.monotonic() - began > 0.15
+
+
+def test_a_training_that_is_repeated_with_its_cache_buys_nothing(serve, tmp_path):
+    server = serve(names_it)
+    for _ in range(2):
+        reward = pb.reward("m", base_url=server.url, cache=tmp_path)
+        assert [reward(**step(number)) for number in range(2)] == [pytest.approx([1 / 3] * 2)] * 2
+    assert server.count == 12
 
 
 def test_a_later_step_repeats_no_refused_request_and_goes_out_in_two_rounds(serve):

@@ -43,7 +43,6 @@ def test_two_steps_of_grpo(serve, tmp_path):
         report_to="none",
         use_cpu=True,
         bf16=False,
-        gradient_checkpointing=False,
     )
     trainer = GRPOTrainer(
         "HuggingFaceTB/SmolLM2-135M-Instruct",

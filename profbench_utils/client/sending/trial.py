@@ -22,7 +22,7 @@ async def trial(engine: Engine, profile: Profile, send: Send = dispatch) -> str 
     # Ordered among all calls, so that a run which is resumed checks the same ones as an unbroken run.
     queue = engine.ledger.pending(_spread(call for call in engine.calls if call.profile is profile))
     size, failed, enough = 1, 0, profile.answers + REPLIES_WITHOUT_THINKING
-    if profile.has_verdict and engine.sender.has_met_server:  # in an earlier run of this client
+    if engine.sender.has_met_server and profile.has_verdict and not profile.lacks_thinking:  # nothing is in doubt
         size = profile.checks_left
     while queue and size and not engine.stopped:
         calls, queue = queue[:size], queue[size:]
