@@ -41,7 +41,7 @@ class Client:
         self, role: Role, name: str, asked: Record, options: Options, folder: Path | None, earlier: Record | None = None
     ) -> None:
         self.options, self.folder, self.earlier = options, folder, earlier or {}
-        self.study = None if earlier is None else folder
+        self.study, self._has_run = None if earlier is None else folder, False
         options.budget.excess = 0  # another model's says nothing of this one
         self.experiment, self.summary = digest(role, asked), Summary(name, dry_run=options.dry_run)
         self.endpoint, self.price = options.find(asked["model"], self.earlier)
@@ -78,7 +78,9 @@ class Client:
         return Sender(self.profiles[0].settings.endpoint, self.options)
 
     def __enter__(self) -> Self:
-        self.summary = Summary(self.summary.name, dry_run=self.options.dry_run)
+        if self._has_run:
+            self.summary = Summary(self.summary.name, dry_run=self.options.dry_run)
+        self._has_run = True
         with ExitStack() as stack:
             # One process at a time for each way of calling a model: the next finds the replies in the cache.
             for settings in [profile.settings for profile in self.profiles]:
