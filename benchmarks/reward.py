@@ -1,19 +1,21 @@
 """Time a training step's rewards against a loopback mock: `python -m benchmarks.reward [PYTHON]`.
 
 PYTHON is the interpreter of another environment, which has autorubric. Without it, only `pb.reward` is timed.
-Prints a Markdown table, and exits with 1 if a step takes over 4 round trips.
+Prints a Markdown table, and exits with 1 if a step takes longer than 4 round trips.
 """
 
 import asyncio
 import json
 import os
-import statistics
 import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 import profbench_utils as pb
 from tests.mock_endpoint import MockEndpoint, Request, ok
@@ -22,6 +24,8 @@ from tests.models.workload import tasks
 COMPLETIONS, CRITERIA, STEPS, RUNS = 16, 9, 6, 3
 LATENCY, MOST_ROUND_TRIPS = 0.2, 4
 Step = dict[str, list[Any]]
+Times = list[tuple[float, float]]  # each step's seconds, by the clock and of the processor
+Tool = Callable[[str, list[Step]], Times]
 
 
 def workload() -> list[Step]:
@@ -40,17 +44,17 @@ async def reply(request: Request) -> dict[str, Any]:
     return ok(as_json if "response_format" in request.body else "Yes", tokens_in=1600)
 
 
-def ours(url: str, steps: list[Step]) -> list[float]:
+def ours(url: str, steps: list[Step]) -> Times:
     reward, seconds = pb.reward("judge", base_url=url), []
     for step in steps:
-        began = time.perf_counter()
+        began, used = time.perf_counter(), time.process_time()
         rewards = reward(**step)
-        seconds.append(time.perf_counter() - began)
+        seconds.append((time.perf_counter() - began, time.process_time() - used))
         assert min(rewards) > 0.999
     return seconds
 
 
-def theirs(url: str, steps: list[Step]) -> list[float]:
+def theirs(url: str, steps: list[Step]) -> Times:
     """Away from any key or .env file, and with LiteLLM's own copies of what it would download."""
     env = {f"LITELLM_LOCAL_{name}": "True" for name in ("MODEL_COST_MAP", "ANTHROPIC_BETA_HEADERS", "BLOG_POSTS")}
     script = Path(__file__).with_name("reward_baseline.py").resolve()
@@ -64,20 +68,40 @@ def theirs(url: str, steps: list[Step]) -> list[float]:
     return json.loads(printed.splitlines()[-1])
 
 
+def rounds(tool: Tool, steps: list[Step]) -> list[int]:
+    """Each step's round trips, however busy the machine: no call is answered until the tool stops sending."""
+    releases: list[set[int]] = [set() for _ in steps]
+    last_arrival = 0.0
+
+    async def script(request: Request) -> dict[str, Any]:
+        nonlocal last_arrival
+        step, last_arrival = (server.count - 1) // (COMPLETIONS * CRITERIA), time.monotonic()
+        while (wait := last_arrival + 1 - time.monotonic()) > 0:
+            await asyncio.sleep(wait)
+        releases[step].add(server.count)
+        return await reply(request)
+
+    with MockEndpoint(script, record=False) as server:
+        tool(server.url, steps)
+    return list(map(len, releases))
+
+
+def timed(tool: Tool, steps: list[Step]) -> Times:
+    with MockEndpoint(reply, record=False) as server:
+        times = tool(server.url, steps)
+    assert server.count == len(steps) * COMPLETIONS * CRITERIA
+    return times
+
+
 def main() -> None:
     steps, tools = workload(), {"`pb.reward`": ours} | ({"autorubric": theirs} if sys.argv[1:] else {})
-    runs: dict[str, list[list[float]]] = {name: [] for name in tools}
-    for _ in range(RUNS):
-        for name, run in tools.items():
-            with MockEndpoint(reply, record=False) as server:
-                runs[name].append([seconds / LATENCY for seconds in run(server.url, steps)])
-            assert server.count == STEPS * COMPLETIONS * CRITERIA, f"{name} made {server.count} calls"
-    first = {name: statistics.median(run[0] for run in own) for name, own in runs.items()}
-    later = {name: statistics.median(trips for run in own for trips in run[1:]) for name, own in runs.items()}
-    print("| Round trips | First step | Later steps |\n|---|--:|--:|")
-    for name in tools:
-        print(f"| {name} | {first[name]:.1f} | {later[name]:.1f} |")
-    sys.exit(max(first["`pb.reward`"], later["`pb.reward`"]) > MOST_ROUND_TRIPS)
+    runs = np.array([[timed(tool, steps) for tool in tools.values()] for _ in range(RUNS)])
+    first, later = np.median(runs[:, :, 0], axis=0), np.median(runs[:, :, 1:], axis=(0, 2))
+    print("| | Step | Round trips | Time over the latency | CPU time |\n|---|---|--:|--:|--:|")
+    for (name, tool), *times in zip(tools.items(), first, later, strict=True):
+        for which, count, (clock, cpu) in zip(("first", "later"), rounds(tool, steps[:2]), times, strict=True):
+            print(f"| {name} | {which} | {count} | {clock / LATENCY:.1f} | {cpu:.2f} s |")
+    sys.exit(bool(max(first[0, 0], later[0, 0]) > MOST_ROUND_TRIPS * LATENCY))
 
 
 if __name__ == "__main__":

@@ -13,11 +13,11 @@ async def main() -> None:
     grader = CriterionGrader(judge_model_config=LLMConfig(model="openai/judge", api_base=sys.argv[1], api_key="none"))
     seconds = []
     for step in json.load(sys.stdin):
-        began = time.perf_counter()
+        began, used = time.perf_counter(), time.process_time()
         rubrics = [Rubric.from_dict([{"weight": 1, "requirement": text} for text in own]) for own in step["rubrics"]]
         pairs = zip(rubrics, step["completions"], strict=True)
         results = await asyncio.gather(*(rubric.grade(to_grade=text, grader=grader) for rubric, text in pairs))
-        seconds.append(time.perf_counter() - began)
+        seconds.append((time.perf_counter() - began, time.process_time() - used))
         assert all(result.score == 1 for result in results)
     print(json.dumps(seconds))
 
