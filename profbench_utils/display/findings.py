@@ -167,6 +167,8 @@ def in_short(scores: Scores) -> Exhibit:
     answers = [] if scores.generators.empty and len(scores.judges) else _on_generators(scores)[0]
     if len((scores.unfiltered or scores).judges):
         answers += _on_judges(scores)[0]
+    elif scores.table["estimated"].any() and scores.pairs["human"].notna().any():
+        answers.append("A share is no test of the judge; `profbench judge STUDY --model M --labelled` makes one.")
     elif len(scores.table):
         answers.append(f"No label has checked {'the judge' if len(scores.trust) == 1 else 'the judges'}. {SHEET}")
     return _findings("in_short", "In short", scores, answers)

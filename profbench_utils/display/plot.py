@@ -45,6 +45,8 @@ def generator_leaderboard(scores: Scores) -> Exhibit:
     sources = board.apply(basis, axis=1, study=scores.study)
     by_source = [f"By {source}: {some(own.index, 8)}." for source, own in sources.groupby(sources, sort=False)]
     caption = " ".join(by_source) if len(by_source) > 1 else f"By {sources.iloc[0]}."
+    if "share" in board:
+        caption += f" Estimated from a share of the pairs: {some(board['share'].dropna().index, 8)}."
     return _leaderboard(scores, board, "generator", "Score (%)", caption)
 
 

@@ -11,7 +11,7 @@ from profbench_utils.models.running import run_judge
 from profbench_utils.models.verdicts import held_rows
 from profbench_utils.study import drawing, scoring
 from profbench_utils.study.schema import REPORT, Record, Study
-from profbench_utils.study.store import read_study
+from profbench_utils.study.store import read_run, read_study, save_verdicts
 
 
 def check_share(share: float | None, seed: int) -> None:
@@ -26,26 +26,40 @@ def run_share(
 ) -> Summary:
     study, (_, held) = read_study(path), held_rows(path, pairs, name)
     is_free = held["verdict"].notna() | pairs["response"].str.strip().eq("")
-    shares = {
-        generator: drawing.draw_share(study, name, own, is_free[own.index], share, seed)
-        for generator, own in pairs.groupby("generator")
-    }
+    groups, stored = dict(list(pairs.groupby("generator"))), study.judges.get(name, {}).get("shares", {})
+
+    def drawn_at(part: float, generator: str) -> Record:
+        own = groups[generator]
+        return drawing.draw_share(study, name, own, is_free[own.index], part, seed)
+
+    shares = {generator: drawn_at(share, generator) for generator in groups}
     planned = Study(judges={name: {"shares": shares}})
-    is_drawn = pd.concat(planned.share_of(name, *own)["drawn"] for own in pairs.groupby("generator"))[pairs.index]
+    is_drawn = pd.concat(planned.share_of(name, *own)["drawn"] for own in groups.items())[pairs.index].to_numpy()
     shares = {generator: own for generator, own in shares.items() if own["pairs"]}
+    # A smaller share stands until the larger one is complete.
+    meanwhile = shares | {own: drawn_at(stored[own]["share"], own) for own in shares.keys() & stored.keys()}
+
+    def run(chosen: np.ndarray, kept: Record = meanwhile) -> Summary:
+        return run_judge(path, pairs[chosen], name, settings, options, shares=kept)
 
     report = pairs.groupby(REPORT).ngroup().to_numpy()
     worth = scoring.worth(report, pairs["weight"].to_numpy(float))
-    rounds, asked = [run_judge(path, pairs[is_drawn], name, settings, options, shares=shares)], is_drawn.to_numpy()
-    while study.clip == "reports" and not (options.dry_run or options.export_batch or rounds[-1].stopped):
+    rounds, asked, is_live = [run(is_drawn)], is_drawn, not (options.dry_run or options.export_batch)
+    may_be_followed_up = (np.bincount(report, is_drawn & (worth < 0))[report] > 0) & (study.clip == "reports")
+    while is_live and may_be_followed_up.any() and not rounds[-1].stopped:
         met = held_rows(path, pairs, name)[1]["verdict"].to_numpy(float, na_value=np.nan)
-        if not (more := drawing.unsettled(report, worth, met, is_drawn.to_numpy()) & ~asked).any():
+        if not (more := drawing.unsettled(report, worth, met, is_drawn) & ~asked).any():
             break
-        rounds.append(run_judge(path, pairs[more], name, settings, options, shares=shares))
-        asked = asked | more
+        rounds.append(run(more))
+        rounds[-1].name, asked = "reports that met a penalty", asked | more
     summary = Summary.of(name, rounds) if len(rounds) > 1 else rounds[0]
-    summary.notes.append(f"A share: {asked.sum():,} of {len(pairs):,} pairs.")
-    if options.dry_run and study.clip == "reports" and (worth < 0).any():
-        summary.notes.append("A report that turns out to meet a penalty takes some more calls.")
-        summary.worst_cost = None
+    if is_live and not summary.stopped and shares != meanwhile:
+        record, rows = read_run(path, "judge", name)
+        save_verdicts(path, name, record | {"shares": record["shares"] | shares}, rows[:0])
+    summary.notes.append(f"A share: {is_drawn.sum():,} of {len(pairs):,} pairs are drawn.")
+    if options.dry_run and may_be_followed_up.any():
+        summary.notes.append(
+            "A report that turns out to meet a penalty takes further calls, which the most allows for."
+        )
+        summary.worst_cost = run(is_drawn | may_be_followed_up).worst_cost
     return summary

@@ -60,6 +60,8 @@ def official_scores(scores: Scores, of_generators: bool = False) -> Figures | di
     if of_generators or scores.table["human"].isna().all():
         slices = slice_scores(scores.by_their_judges(scores.slice_reports, scores.comparisons.sums.judged))
         found = {name: _generator_score(scores.study, own) for name, own in slices.groupby("generator")}
+        for name, row in scores.generators.reindex(columns=["share", "sampling_error"]).dropna().iterrows():
+            found[name] |= _plain(row.round(3))
         if len(scores.trust) > 1:
             log.warning(f"Graded by: {', '.join(slices['judge'].unique())}. --judge chooses one.")
     else:

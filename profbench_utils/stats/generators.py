@@ -103,7 +103,7 @@ def generator_board(comparisons: Comparisons) -> pd.DataFrame:
     board["fitted"] = board["fitted"] == 1
     errors = pd.Series({name: sampling_error(tasks) for name, tasks in rows.items()}).mask(board["basis"] == "labels")
     if errors.notna().any():
-        board["sampling_error"] = errors
+        board["sampling_error"] = errors.where(board["score"].notna())
     board["adjusted"] = board["fitted"] | (board["basis"] == "corrected") | errors.notna()
     for name, own in {"judge_score": by_judge, "label_score": by_labels}.items():
         board[[name, f"{name}_low", f"{name}_high"]] = own[["score", "low", "high"]].astype(float)

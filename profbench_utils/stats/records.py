@@ -64,7 +64,7 @@ def export(scores: "Scores") -> pd.DataFrame:
         ranked = board[["judge", "score", "low", "high"]].rename(columns={"score": "value"})
         parts.append(ranked.reset_index().assign(metric="leaderboard_score"))
         if "sampling_error" in board:
-            estimated = board.dropna(subset="sampling_error").reset_index()
+            estimated = board.dropna(subset="share").reset_index()
             parts.append(estimated.melt(GRADED, ["sampling_error", "share"], "metric"))
         costs = board.rename(columns={"cost_usd": "generating_usd"})
         parts += of_board(costs, "generator", ["generating_usd", "judging_usd", "total_usd"])

@@ -81,7 +81,7 @@ class Scores:
         rows = self.table if self.table["graded_in_full"].all() else self.table[self.table["graded_in_full"]]
         if estimates := estimated_rows(self.study, self.table, self.pairs):
             met = rows["verdict"].to_numpy(float, na_value=np.nan)
-            rows = rows.assign(verdict=met, given=met, refund=0.0, sampling=0.0, stands_for=1.0)
+            rows = rows.assign(verdict=met, given=met, refund=0.0, sampling=0.0, stands_for=1.0, drawn=True)
             rows = pd.concat([rows[estimates[0].columns], *estimates], ignore_index=True)
         return rows if self.pairs["labelled"].any() else rows.drop(columns="label_weight")
 
@@ -119,8 +119,8 @@ class Scores:
             board[["score_sd", "rerun_error"]] = noise[["score_sd", "rerun_error"]]
         if "sampling" in self.graded:
             rows = self.graded[self.is_by_their_judges(self.graded, board.index[board["basis"] != "labels"])]
-            asked = (rows["given"].notna() | rows["unscored"]).groupby(rows["generator"].astype("str")).mean()
-            board["share"] = asked.reindex(board.index).where(board["adjusted"] & (asked < 1))
+            by_generator = rows.assign(used=rows["given"].notna() & rows["drawn"]).groupby("generator")
+            board["share"] = by_generator["used"].mean().where(by_generator["estimated"].any()).rename(str)
         paid = self.table[["generator", "unscored", "reply", *USAGE]]
         if len(assembled := self.trust.index.difference(list(self.study.judges))):  # these made no calls
             paid = paid[~self.table["judge"].isin(assembled)]

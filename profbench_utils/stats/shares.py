@@ -56,7 +56,7 @@ def estimated(report: np.ndarray, rows: dict[str, np.ndarray], clip: Clip, adapt
         refund = np.where(is_incurred & is_drawn, each[report], 0)
         verdict[np.bincount(report, drawing.unsettled(report, worth, met, is_drawn))[report] > 0] = np.nan
     sampling = (1 - chance) * np.nan_to_num(worth * error + refund) ** 2
-    return {"verdict": verdict, "refund": refund, "sampling": sampling, "stands_for": np.where(is_drawn, 1 / chance, 1)}
+    return {"verdict": verdict, "refund": refund, "sampling": sampling, "stands_for": 1 / chance, "drawn": is_drawn}
 
 
 def _arrays(study: Study, pairs: pd.DataFrame) -> dict[str, np.ndarray]:
@@ -90,7 +90,7 @@ def replayed(
     rng, found = np.random.default_rng([seed, crc32(ascii(rows["generator"].iloc[0]).encode())]), []
     for lot in (rng.random(len(rows)) for _ in range(draws)):
         for share in shares:
-            chance = drawing.chances(need, lot, max(2, round(share * len(rows))))
+            chance = drawing.chances(need, lot, max(drawing.FEWEST_DRAWN, round(share * len(rows))))
             seen = np.where(lot < chance, met, np.nan)
             while study.clip == "reports" and (more := drawing.unsettled(report, worth, seen, lot < chance)).any():
                 seen[more] = met[more]

@@ -87,6 +87,8 @@ def pair_parts(rows: pd.DataFrame, clip: Clip, keys: list[str] = REPORT) -> dict
 
     parts = cases(verdict) | ({} if is_estimate is None else {"sampling": rows["sampling"].to_numpy()})
     parts |= {"lowest": points(worth < 0, True), "step": stake**2 / np.bincount(report, stake)[report]}
+    if is_estimate is not None:
+        parts["step"] = parts["step"] * rows["stands_for"].to_numpy()
     parts |= {"pairs": np.ones(len(rows)), "unscored": np.isnan(verdict)}
     if "label_weight" not in rows:
         return parts

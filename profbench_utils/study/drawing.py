@@ -14,6 +14,7 @@ from profbench_utils.errors import InputError, log
 from profbench_utils.study import scoring
 from profbench_utils.study.schema import CRITERION, PAIR, REPORT, SHARE_COLUMNS, Record, Study, positions
 
+FEWEST_DRAWN = 50  # of a generator's pairs, for the errors on them to tell how large the others are
 _PRIOR = 0.25  # of a Yes and of a No, so that a criterion on which all agree keeps a deviation
 _FLOOR = 0.1  # of the mean need, so that no drawn pair stands for a great many
 
@@ -75,7 +76,7 @@ def draw_share(study: Study, judge: str, pairs: pd.DataFrame, is_free: pd.Series
         lot = np.random.default_rng([seed, crc32(ascii((judge, generator)).encode()), len(old)]).random(len(new))
         new = new.join(forecast(study, pairs, study.verdicts).round(4)).assign(lot=lot.round(9))
     rows = pd.concat([own for own in (old, new) if len(own)] or [old])
-    size = max(2, round(share * len(rows)))
+    size = max(FEWEST_DRAWN, round(share * len(rows)))
     rows["chance"] = chances(rows["need"].to_numpy(float), rows["lot"].to_numpy(float), size)
     return {"share": share, "seed": seed, "pairs": rows[SHARE_COLUMNS].to_numpy(object).tolist()}
 

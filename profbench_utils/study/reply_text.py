@@ -60,6 +60,7 @@ _JSON_FIELD = re.compile(
     rf"""(?<!\\)["'](?:final[ _])?(?:{_NOUN}|met|satisfied|result)["']\s*+:\s*+["']?"""
     rf"""({_WORD}|[01])(?:\. |\.?["']|\s*+(?:[,}}]|\Z))"""
 )
+_TURN = re.compile(r"(?:^|[^\w\s] ?)(?:wait|actually|however|on reflection|otherwise)\b", re.MULTILINE)
 _FIRST_TOKEN = re.compile(r"(?:yes|no|true|false|[01])\b", re.IGNORECASE)
 
 
@@ -86,6 +87,14 @@ def strip_thinking(text: str, prose: bool = True) -> str:
     return _WRAPPERS.sub("", "".join(kept)).strip()
 
 
+def after_thinking(text: str, is_open: bool = False) -> str:
+    """What follows a block of thinking that opens the text, or `is_open` already. Later tags are only text."""
+    if not is_open and not re.match(_OPENS, text.lstrip()):
+        return text
+    closing = re.search(_CLOSES, text)
+    return _WRAPPERS.sub("", text[closing.end() :]).strip() if closing else ""
+
+
 def has_thinking(text: str) -> bool:
     """Whether there is inline reasoning. Some models write an empty block when thinking is switched off."""
     unmarked = _WRAPPERS.sub("", _MARKERS.sub("", text)).strip()
@@ -105,14 +114,20 @@ def parse_verdict(reply: str | None) -> bool | None:
 
 
 def is_in_doubt(reply: str, report: str) -> bool:
-    """Whether the report shows that the marks of quotation in the reply mislead about its verdict.
+    """Whether a live reply is worth a follow-up, though a verdict can be read from it.
 
-    Sentences may be copied without any, and a judge may set its own conclusion in a block.
+    It may turn against its opening without naming another verdict. Or the report may show that its marks of quotation
+    mislead: sentences and JSON may be copied without any, and a judge may set its own conclusion in a block.
     """
     visible = strip_thinking(reply)
     said = reply if visible != reply and _MARKERS.search(report) else visible  # a thinking tag can be copied too
     if len(said.split()) < 2:
         return False
+    text = _normalized(visible)
+    if _TURN.search(_own_words(text)) and not _verdicts(visible)[1]:
+        return True
+    if (fields := set(_JSON_FIELD.findall(text))) and fields & set(_JSON_FIELD.findall(report.lower())):
+        return True
     own = without_copies(said, report)
     unmarked = _BLOCK_MARK.sub("", own)
     if unmarked == visible:
@@ -141,8 +156,13 @@ def _verdicts(reply: str) -> tuple[set[bool], set[bool]]:
     if not (opening or later) or text.startswith(("{", "```json")) or text.rstrip("`\n ").endswith("}"):
         unquoted = QUOTATION.sub(lambda found: "" if found["block"] else found[0], text)
         if fields := {word in _MEANS_YES for word in _JSON_FIELD.findall(unquoted)}:
-            return opening, fields | (later or opening)
+            afterwards = text.rpartition("}")[2] if "}" in text else ""
+            return opening, fields | (later or opening or _in_passing(_own_words(afterwards)))
     return opening, later
+
+
+def _in_passing(text: str) -> set[bool]:
+    return _meanings(_STATEMENT.finditer(text)) | {not negation for negation in _PARAPHRASE.findall(text)}
 
 
 def _normalized(reply: str) -> str:

@@ -172,6 +172,14 @@ def test_a_reply_to_a_prompt_that_was_cut_short_is_no_verdict(make_study, serve)
     assert models.judge(study, "m", base_url=server.url).unscored == 0
 
 
+def test_a_run_stops_when_most_prompts_are_cut_short(make_study, serve):
+    study = make_study([row | {"short_response": "NPV is 17."} for row in tasks(10, 100, 40_000)])
+    server = serve(lambda request: ok("No", tokens_in=2050 if len(request.prompt) > 999 else 40))
+    with pytest.raises(RunStopped, match="The server read only"):
+        models.judge(study, "m", base_url=server.url, concurrency=4)
+    assert server.count < 200  # of 400
+
+
 @pytest.mark.parametrize("kept", [4096, 2050])
 def test_ollama_is_asked_for_its_context_so_that_a_small_cut_shows(make_study, serve, kept):
     study = make_study([one_report("marginal " * 1300)[0] | {"short_response": "NPV is 17."}])

@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 
 import profbench_utils as pb
+from profbench_utils.pages.harness_format import official_scores
 from profbench_utils.pages.report import report_page
 from tests.cells import run_cells
 from tests.mock_endpoint import JUDGE_PROMPT, error, ok
@@ -93,6 +94,7 @@ def test_compare_the_gate_the_page_and_every_notebook_take_a_share(weekly, tmp_p
     said = " ".join(profbench("compare", study, "new", "old", "--margin", 2).communicate()[0].split())
     assert "is estimated; its interval includes a sampling error" in said and "need every verdict" in said
     assert "estimated from a share" in report_page(pb.score(study))
+    assert official_scores(pb.score(study))["new"]["share"] == 0.4
     assert set(pb.sample_scores(study)["generator"]) == {"old"}
     ran = {file.stem: run_cells(file.stem, tmp_path / "out", study=str(study)) for file in ON_STUDIES}
     assert ran["generator_scores"]["table3"]["score"].tolist() == pytest.approx(pb.score(study).generators["score"])
@@ -109,19 +111,22 @@ def test_a_drawn_pair_with_no_verdict_counts_for_all_that_it_stands_for(weekly):
     assert np.isnan(row["score"]) and 0 < row["unscored"] < CRITERIA and row["best"] - row["worst"] > 2
 
 
-def test_a_full_run_that_stops_leaves_the_estimate(weekly):
+@pytest.mark.parametrize("larger", [0.5, None])
+def test_a_larger_run_that_stops_leaves_the_estimate(weekly, larger):
     is_down = []
     study, judge, _ = weekly(planted({"old": 0, "new": 0}), lambda sent: error(401) if is_down else reads(sent))
     judge("new", share=0.25)
     before = pb.score(study).generators["score"]["new"]
     is_down.append(True)
     with pytest.raises(pb.RunStopped):
-        judge("new")
-    assert pb.score(study).generators["score"]["new"] == before
+        judge("new", share=larger)
+    assert pb.score(study).generators.loc["new", ["score", "share"]].tolist() == [before, 0.25]
+    assert judge("new", share=0.25) == 0
 
 
 def test_a_report_that_may_be_clipped_is_followed_up(weekly):
-    study, judge, truth = weekly(planted({"old": 1, "new": -3}, penalty=2), clip="reports")
+    study, judge, truth = weekly(planted({"old": 1, "new": -3, "later": 0}, penalty=2), clip="reports")
+    assert judge("later", share=0.001) >= 50
     assert 60 < judge("new", share=0.25) < TASKS * CRITERIA and judge("new", share=0.25) == 0
     row = pb.score(study).generators.loc["new"]
     assert row["unscored"] == 0 and abs(row["unclipped"] - truth["new"]) < 3 * row["sampling_error"]

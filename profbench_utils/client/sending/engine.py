@@ -8,7 +8,6 @@ from time import monotonic
 from typing import Any
 
 from profbench_utils.client.attempts import Attempt
-from profbench_utils.client.options import Options
 from profbench_utils.client.records.cache import PATIENCE
 from profbench_utils.client.records.ledger import ATTEMPTS, FAILING_REPORTS, Ledger, spare_requests
 from profbench_utils.client.replies.failures import Failure
@@ -21,16 +20,17 @@ from profbench_utils.errors import log
 
 WASTEFUL_ATTEMPTS = 3
 REFUSED_REPORTS = 20  # in a row, to doubt that the prompts are the cause
+WASTED_CALLS = 50  # that were billed and gave nothing, beyond the number that were answered
 FIRST_BACKOFF = 0.25  # seconds, doubled each time
 LONGEST_WAIT = 300
 LONGEST_REFUSAL = 130  # seconds in which nothing gets through: longer than any limit by the minute lasts
 
 
 class Engine:
-    def __init__(self, ledger: Ledger, options: Options, calls: list[Call]) -> None:
-        self.ledger, self.options, self.calls = ledger, options, calls
-        self.sender = Sender(calls[0].settings.endpoint, options)
-        self.connection = self.sender.connection
+    def __init__(self, ledger: Ledger, sender: Sender, calls: list[Call]) -> None:
+        self.ledger, self.sender, self.calls = ledger, sender, calls
+        self.options, self.connection = sender.options, sender.connection
+        sender.resume()
         self.stopped: str | None = None
         self.is_shut_out = False  # no other model at this endpoint would fare better
         self.tasks: set[asyncio.Task[Any]] = set()
@@ -39,6 +39,7 @@ class Engine:
         self.refused: set[str] = set()  # and those that were refused
         self.last_failure: Failure | None = None
         self.spare_requests = spare_requests(len(ledger.pending(calls)))
+        self.wasted = 0
         self.has_warned = False
 
     def stop(self, reason: str, abandon: bool = False) -> None:
@@ -81,6 +82,7 @@ class Engine:
             if not (failure := reply.failure):
                 self.failing, self.refused = set(), set()
                 if call.is_done():
+                    self.wasted -= 1
                     return
             elif failure.is_about_account or (failure.wait or 0) > LONGEST_WAIT:
                 self.is_shut_out = failure.is_about_account
@@ -90,6 +92,9 @@ class Engine:
             elif self.may_repeat(failures := [*failures, failure]):
                 await self.back_off(failure, len(failures))
             else:
+                self.wasted += bool(reply.tokens_in)
+                if self.wasted >= WASTED_CALLS:
+                    self.stop(f"Most calls are billed and give nothing. {failure}")
                 return self.give_up(call, failure, reply.attempt)
 
     def may_repeat(self, failures: list[Failure]) -> bool:
