@@ -31,7 +31,7 @@ def draw(
         verdicts = (verdicts_of(table, pairs) if len(table) else pairs[[]])[is_open]
         votes = [own.to_numpy(float) for own in (verdicts.sum(axis=1), verdicts.count(axis=1))]
         need = drawing.needs(drawing.stakes(study, pairs)[is_open], *votes)
-    rng = np.random.default_rng([seed, len(study.info.get("draws", []))])
+    rng = np.random.default_rng([seed, len(study.info.get("draws", [])), len(need)])
     lot = rng.random(len(need))
     chance = drawing.chances(need, lot, size)
     drawn = pairs[is_open].assign(chance=chance)[lot < chance].sample(frac=1, random_state=rng)

@@ -74,7 +74,7 @@ def weigh(
     table["graded_in_full"] = table.groupby(["judge", "generator"])["pair"].transform("size") == owed
     table["unscored"], table["estimated"] = table["verdict"].isna(), False
     for judge in judges:
-        record = study.judges[judge]
+        record = study.judges.get(judge, {})
         for generator in record.get("shares", {}):
             own = (table["judge"] == judge) & (table["generator"] == generator) & ~table["graded_in_full"]
             table.loc[own, "estimated"] = True

@@ -91,7 +91,7 @@ def test_replies_that_fit_nowhere_are_reported_as_lost(study, serve, monkeypatch
         raise OSError("No space left on device")
 
     monkeypatch.setattr(cache, "ADD_REPLY", cache.ADD_REPLY.replace("replies", "nowhere"))
-    monkeypatch.setattr("profbench_utils.models.judging.save_verdicts", refuse)
+    monkeypatch.setattr("profbench_utils.models.running.save_verdicts", refuse)
     with pytest.raises(RunStopped, match="1 paid replies could not be stored and are lost") as stopped:
         models.judge(study, "m", base_url=serve().url)
     assert "kept" not in str(stopped.value)

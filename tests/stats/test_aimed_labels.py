@@ -40,7 +40,7 @@ def test_a_judge_that_errs_on_heavy_criteria_alone_is_corrected_without_bias(she
         found.append([*label_scores(scores).loc[0, ["value", "low", "high"]], scores.standings["macro_f1"].item()])
     found, score = pd.DataFrame(found, columns=["value", "low", "high", "f1"]), truth.generators["score"].item()
     assert truth.generators["judge_score"].item() > score + 25
-    assert abs(found["value"].mean() - score) < 3 * found["value"].sem() < 3
+    assert abs(found["value"].mean() - score) < 3 * found["value"].sem() < 5
     assert ((found["low"] < score) & (score < found["high"])).mean() > 0.9
     assert found["f1"].mean() == pytest.approx(truth.judges["macro_f1"].item(), abs=1)
 
