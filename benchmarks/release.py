@@ -1,8 +1,9 @@
-"""`score` against earlier releases, which are taken from git and run on the same libraries:
+"""`score` and `figures` against earlier releases, which are taken from git and run on the same libraries:
 `python -m benchmarks.release`.
 """
 
 import compileall
+import os
 import subprocess
 import sys
 import tempfile
@@ -31,6 +32,14 @@ def against(release: Path, name: str, *arguments: object) -> None:
     print(f"{name}: {now:.1f} s against {before:.1f} s at {release.name} ({now / before:.2f}×)", flush=True)
 
 
+def cpu_of_figures(code: Path, study: Path) -> float:
+    before, command = os.times(), [sys.executable, "-m", "profbench_utils", "figures", study]
+    with tempfile.TemporaryDirectory() as out:
+        env = os.environ | {"PYTHONPATH": str(code)}  # for the kernels
+        subprocess.run([*command, "--out", out], cwd=code, env=env, capture_output=True, check=True)
+    return sum(os.times()[2:4]) - sum(before[2:4])
+
+
 def many_tasks(labelled: float) -> pd.DataFrame:
     """5,000 tasks × 11 criteria × 5 generators × 2 judges."""
     parts = [verdict_sheet(2, 5000, 11, seed).astype({"generator": "str"}) for seed in range(2)]
@@ -44,7 +53,9 @@ with tempfile.TemporaryDirectory() as scratch:
     first, last, file = (Path(scratch, name) for name in [FIRST, LAST, "verdicts.csv"])
     for code in (first, last):
         code.mkdir()
-        archive = subprocess.check_output(["git", "archive", code.name, "profbench_utils"], cwd=ROOT)
+        archive = subprocess.check_output(
+            ["git", "archive", code.name, "profbench_utils", "notebooks", "data"], cwd=ROOT
+        )
         subprocess.run(["tar", "-x"], input=archive, cwd=code, check=True)
     for code in (first, last, ROOT):  # as pip does
         compileall.compile_dir(code / "profbench_utils", quiet=1)
@@ -56,3 +67,6 @@ with tempfile.TemporaryDirectory() as scratch:
         run(last, "init", study, "--from", file)
         for kind, arguments in {"study": [study], "study, JSON": [study, "--format", "json"], "CSV": [file]}.items():
             against(last, f"5,000 tasks, {share:.0%} labelled, {kind}", *arguments)
+        if share == 0.01:
+            before, now = (cpu_of_figures(code, study) for code in (last, ROOT))
+            print(f"figures: {now:.0f} s of CPU against {before:.0f} s at {LAST} ({now / before:.2f}×)", flush=True)

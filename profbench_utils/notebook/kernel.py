@@ -9,18 +9,20 @@ from IPython import get_ipython
 from profbench_utils.display import style
 from profbench_utils.notebook.gallery import Gallery
 from profbench_utils.notebook.running_file import SESSION
+from profbench_utils.study.folders import remember_studies
 
 _START = Path.cwd()
 
 
 def begin(file: str) -> None:
-    """Leave nothing of the last notebook but the libraries, which take longer to import than most notebooks to run."""
+    """Leave nothing of the last notebook but the libraries and the study, which take longer to load than it to run."""
     get_ipython().reset()
     matplotlib.rc_file_defaults()
     style.forget_style()
     os.chdir(_START)
     os.environ[SESSION] = file  # as JupyterLab sets it
     Gallery.keeps_outputs = True
+    remember_studies()
 
 
 def end() -> None:

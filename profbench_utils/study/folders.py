@@ -2,7 +2,8 @@
 
 import difflib
 from collections.abc import Callable
-from functools import wraps
+from copy import deepcopy
+from functools import lru_cache, wraps
 from os import PathLike
 from pathlib import Path
 from typing import ParamSpec, TypeAlias, TypeVar
@@ -12,7 +13,7 @@ import pandas as pd
 from profbench_utils.errors import InputError, log, some
 from profbench_utils.paths import DATA, located, project, relative, shown
 from profbench_utils.study.schema import PAPER, Study
-from profbench_utils.study.store import read_study
+from profbench_utils.study.store import file_states, read_study
 from profbench_utils.study.transaction import finish_change
 
 EXAMPLE = DATA / "example"
@@ -20,6 +21,8 @@ BUNDLED = ["example", "paper"]
 Source: TypeAlias = Path | str | pd.DataFrame
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
+
+_read: Callable[[Path], Study] = read_study
 
 
 def nearby() -> list[str]:
@@ -36,7 +39,22 @@ def stored(source: Source | Study) -> Study | None:
     folder = located(Path(source))
     if source in BUNDLED and not _is_study(folder):
         return read_study(EXAMPLE) if source == "example" else Study(info=dict(PAPER))
-    return read_study(folder) if _is_study(folder) else None
+    return _read(folder) if _is_study(folder) else None
+
+
+def remember_studies() -> None:
+    """For a process that runs many notebooks on one study: read it again only if its files have changed."""
+    global _read
+    _read = _copy_of_last
+
+
+def _copy_of_last(folder: Path) -> Study:
+    return deepcopy(_last(folder, Path.cwd(), tuple(file_states(folder))))  # the texts themselves are not copied
+
+
+@lru_cache(maxsize=1)
+def _last(folder: Path, *state: object) -> Study:
+    return read_study(folder)
 
 
 def own_copy(source: Source | Study) -> Source | Study:

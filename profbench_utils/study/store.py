@@ -58,9 +58,9 @@ def read_study(path: Path | str, verdicts: bool = True) -> Study:
     path = Path(path)
     while True:  # a reader takes no lock, so it starts again if a writer came between two of its files
         _read_info(path)
-        before = _file_states(path)
+        before = file_states(path)
         study = _read_files(path, verdicts)
-        if not is_changing(path) and _file_states(path) == before:
+        if not is_changing(path) and file_states(path) == before:
             study = settled(study)
             # These copies share their data until either side is written to.
             study.as_read = {part: getattr(study, part).copy(deep=False) for part in [*_SHARED_PARTS, "reports"]}
@@ -195,7 +195,7 @@ def _implied_rule(study: Study) -> Record:
     }
 
 
-def _file_states(path: Path) -> list[tuple[int, int]]:
+def file_states(path: Path) -> list[tuple[int, int]]:
     return [(state.st_ino, state.st_mtime_ns) for state in map(Path.stat, study_files(path))]
 
 

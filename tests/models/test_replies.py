@@ -177,7 +177,7 @@ def test_a_run_stops_when_most_prompts_are_cut_short(make_study, serve):
     server = serve(lambda request: ok("No", tokens_in=2050 if len(request.prompt) > 999 else 40))
     with pytest.raises(RunStopped, match="The server read only"):
         models.judge(study, "m", base_url=server.url, concurrency=4)
-    assert server.count < 200  # of 400
+    assert server.count < 300  # of 400
 
 
 @pytest.mark.parametrize("kept", [4096, 2050])

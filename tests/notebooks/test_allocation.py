@@ -22,7 +22,7 @@ def test_the_default_study_checks_real_samples_and_marks_them_as_computed(notebo
     assert [row["ilp"] for row in notebook["optima"]] == pytest.approx([row["dp"] for row in notebook["optima"]])
     assert len(notebook["pilots"]) == 6 * 18 * 5
     record = Path(notebook["out"], "provenance", "allocation.json")
-    published, *computed = json.loads(record.read_bytes())["sections"].values()
+    published, *computed, _ = json.loads(record.read_bytes())["sections"].values()
     assert "Published: Wang" in published
     assert ["Computed from IatroBench" in part for part in computed] == [True, True]
 

@@ -192,6 +192,24 @@ def test_ones_own_numbers_are_not_called_published(tmp_path):
     assert "Published: Wang" in (tmp_path / "printed.md").read_text(encoding="utf-8")
 
 
+def test_a_shared_kernel_passes_on_no_edit_and_no_outdated_study(tmp_path):
+    study = pb.init(tmp_path / "s", write(tmp_path / "a.csv", VERDICTS))
+    cells = ["study = 'paper'\nout = ''", "import profbench_utils as pb\nassert 'data' not in globals()"]
+    cells += ["data = pb.load(study)\ngallery = pb.Gallery('mine', data, pb.parameters(globals()))"]
+    cells += ["gallery.add(data.criteria[['weight']], name='weights')\ndata.criteria['weight'] = 9.0"]
+    notebook = nbformat.v4.new_notebook(cells=list(map(nbformat.v4.new_code_cell, cells)))
+    notebook.cells[0].metadata["tags"] = ["parameters"]
+    nbformat.write(notebook, tmp_path / "mine.ipynb")
+    criteria, found = study.path / "criteria.jsonl", []
+    with new_kernel() as kernel:
+        for weight in [None, None, 7]:
+            if weight:
+                criteria.write_text(re.sub(r'"weight":[\d.]+', f'"weight":{weight}', criteria.read_text()))
+            run_notebook(tmp_path / "mine.ipynb", kernel, study=str(study.path), out=str(tmp_path / "out"))
+            found.append(set(pd.read_csv(tmp_path / "out" / "weights.csv")["weight"]))
+    assert found == [set(study.criteria["weight"])] * 2 + [{7}]
+
+
 def test_no_text_of_a_study_reaches_its_executed_notebooks(tmp_path):
     pb.init(tmp_path / "study", faulty_rubric())
     build_figures(str(tmp_path / "study"), tmp_path / "out", None, ["comparison", "criteria", "explorer"], {})

@@ -22,7 +22,8 @@ async def trial(engine: Engine, profile: Profile, send: Send = dispatch) -> str 
     # Ordered among all calls, so that a run which is resumed checks the same ones as an unbroken run.
     queue = engine.ledger.pending(_spread(call for call in engine.calls if call.profile is profile))
     size, failed, enough = 1, 0, profile.answers + REPLIES_WITHOUT_THINKING
-    if engine.sender.has_met_server and profile.has_verdict and not profile.lacks_thinking:  # nothing is in doubt
+    is_known = engine.sender.has_met_server and profile.has_verdict and not profile.lacks_thinking
+    if is_known and not engine.options.batch:  # a batch is too much to risk on a form that was never sent
         size = profile.checks_left
     while queue and size and not engine.stopped:
         calls, queue = queue[:size], queue[size:]
