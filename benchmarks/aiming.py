@@ -1,7 +1,7 @@
 """The labels that a sheet drawn by weight saves: `python -m benchmarks.aiming [DRAWS]`.
 
-One of draco's generators gives the weights, and its verdicts stand for the truth. A planted judge reverses 15 % of them
-at random. A sheet is drawn, and its pairs get the truth as their labels.
+One of draco's generators gives the weights and the scoring rule, and its verdicts stand for the truth. A planted judge
+reverses 15 % of them at random. A sheet is drawn, and its pairs get the truth as their labels.
 """
 
 import sys
@@ -15,12 +15,12 @@ from profbench_utils.stats.records import label_scores
 from profbench_utils.study.schema import PAIR
 from tests.stats.test_aimed_labels import labelled_by_sheets
 
-DRAWS, SIZE = int(sys.argv[1]) if len(sys.argv) > 1 else 200, 200
+DRAWS, SIZE = int(sys.argv[1]) if len(sys.argv) > 1 else 400, 200
 
 rows = pb.load("draco").table().query("generator == generator.iloc[0]")[[*PAIR, "weight", "verdict"]]
 is_wrong = np.random.default_rng(0).random(len(rows)) < 0.15
 whole = pb.load(rows.assign(human=rows["verdict"], verdict=rows["verdict"] ^ is_wrong, response="r", criterion="c"))
-whole = replace(whole, info=whole.info | {"average": "tasks"})
+whole = replace(whole, info=whole.info | {"average": "tasks", "clip": "reports"})
 truth, found = pb.score(whole), {}
 score, macro_f1 = truth.generators["unclipped"].item(), truth.judges["macro_f1"].item()
 for how in ["aimed", "random"]:
@@ -32,5 +32,6 @@ for how in ["aimed", "random"]:
         runs.append(((value - score) ** 2, high - low, 100 * (low <= score <= high), (f1 - macro_f1) ** 2))
     found[how] = pd.DataFrame(runs, columns=["squared error", "width", "coverage", "Macro-F1's squared error"]).mean()
 print(pd.DataFrame(found).round(2))
-worth = SIZE * found["random"] / found["aimed"]  # a squared error falls as 1 / labels
+# A random draw's squared error falls as 1 / labels − 1 / pairs.
+worth = 1 / ((1 / SIZE - 1 / len(rows)) * found["aimed"] / found["random"] + 1 / len(rows))
 print(f"{SIZE} aimed labels are worth {worth.iloc[0]:.0f} random ones for the score, {worth.iloc[-1]:.0f} for Macro-F1")

@@ -57,6 +57,8 @@ with tempfile.TemporaryDirectory() as scratch:
             ["git", "archive", code.name, "profbench_utils", "notebooks", "data"], cwd=ROOT
         )
         subprocess.run(["tar", "-x"], input=archive, cwd=code, check=True)
+        with (code / "profbench_utils" / "study" / "schema.py").open("a") as schema:  # as fast as without pyarrow
+            schema.write('\npd.options.mode.string_storage = "python"\n')
     for code in (first, last, ROOT):  # as pip does
         compileall.compile_dir(code / "profbench_utils", quiet=1)
     verdict_sheet(59, 40, 29).to_csv(file, index=False)

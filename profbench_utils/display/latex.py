@@ -86,7 +86,7 @@ def _tabular(table: pd.DataFrame, widths: np.ndarray) -> str:
 
 def latex_table(table: pd.DataFrame) -> str:
     """Headings and long texts wrap. Columns that still do not fit go on below, beside those that name the rows."""
-    table, limit = table.map(one_line).rename(columns=one_line), PAGE + 2 * _PADDING
+    table, limit = table.map(one_line).rename(columns=one_line), PAGE - 1 + 2 * _PADDING  # TeX rounds widths up
     cells = np.array([max(map(_width, column), default=0) for _, column in table.items()])
     words = [max(map(_width, heading.split(" "))) for heading in table.columns]
     least = np.ceil(np.maximum(cells, words).clip(max=_WRAPPED))

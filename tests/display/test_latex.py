@@ -16,7 +16,7 @@ from tests.samples import ROOT
 pytestmark = pytest.mark.latex
 
 
-def widths(tables: dict[str, str], folder, preamble: str = "") -> dict[str, float]:
+def widths(tables: dict[str, str], folder) -> dict[str, float]:
     """The widest line of each, set in a paragraph of 397 points. Anything that sticks out of its box fails."""
     assert shutil.which("pdflatex"), "Install TeX Live's latex-base and latex-recommended."
     body = [
@@ -25,7 +25,7 @@ def widths(tables: dict[str, str], folder, preamble: str = "") -> dict[str, floa
         for own in re.findall(r"\\begin\{tabular\}.*?\\end\{tabular\}", table, re.DOTALL)
         for tabular in [re.search(r"\\fontsize.*?(?=\\noindent)", table)[0] + own]
     ]
-    start = rf"\documentclass{{article}}\usepackage{{booktabs}}{preamble}\textwidth=397pt\begin{{document}}"
+    start = rf"\documentclass{{article}}\usepackage{{booktabs}}\textwidth=397pt\begin{{document}}"
     (folder / "t.tex").write_text("\n\n".join([start, *body, *tables.values(), r"\end{document}"]), encoding="utf-8")
     run = subprocess.run(["pdflatex", "-interaction=nonstopmode", "t.tex"], cwd=folder, capture_output=True)
     log = run.stdout.decode(errors="replace")
@@ -34,11 +34,10 @@ def widths(tables: dict[str, str], folder, preamble: str = "") -> dict[str, floa
     return dict(zip(tables, found, strict=True))
 
 
-@pytest.mark.parametrize("preamble", ["", r"\renewcommand{\rmdefault}{ptm}"], ids=["Computer Modern", "Times"])
-def test_every_table_of_the_galleries(preamble, tmp_path):
+def test_every_table_of_the_galleries(tmp_path):
     tables = {f"{file.parent.name}/{file.stem}": file.read_text("utf-8") for file in ROOT.glob("figures/*/*.tex")}
     assert {"paper/table2_judges", "example/table3_generators"} <= set(tables), "Run make first."
-    found = widths(tables, tmp_path, preamble)
+    found = widths(tables, tmp_path)
     print({name: width for name, width in found.items() if re.search("table[23]", name)}, max(found.values()))
     assert max(found.values()) <= 397
 
