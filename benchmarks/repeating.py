@@ -57,6 +57,8 @@ def main() -> None:
         release.mkdir()
         archive = subprocess.check_output(["git", "archive", RELEASE, "profbench_utils"], cwd=ROOT)
         subprocess.run(["tar", "-x"], input=archive, cwd=release, check=True)
+        with (release / "profbench_utils" / "study" / "schema.py").open("a") as schema:  # as fast as without pyarrow
+            schema.write('\npd.options.mode.string_storage = "python"\n')
         for code in (release, ROOT):  # as pip does
             compileall.compile_dir(code / "profbench_utils", quiet=1)
         sys.exit(compare(folder, release, make_studies(folder, release)))

@@ -25,7 +25,7 @@ def widths(tables: dict[str, str], folder) -> dict[str, float]:
         for own in re.findall(r"\\begin\{tabular\}.*?\\end\{tabular\}", table, re.DOTALL)
         for tabular in [re.search(r"\\fontsize.*?(?=\\noindent)", table)[0] + own]
     ]
-    start = rf"\documentclass{{article}}\usepackage{{booktabs}}\textwidth=397pt\begin{{document}}"
+    start = r"\documentclass{article}\usepackage{booktabs}\textwidth=397pt\begin{document}"
     (folder / "t.tex").write_text("\n\n".join([start, *body, *tables.values(), r"\end{document}"]), encoding="utf-8")
     run = subprocess.run(["pdflatex", "-interaction=nonstopmode", "t.tex"], cwd=folder, capture_output=True)
     log = run.stdout.decode(errors="replace")
