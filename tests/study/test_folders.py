@@ -25,12 +25,13 @@ def project(request, tmp_path, monkeypatch):
     return tmp_path
 
 
-def test_no_public_name_needs_a_reader_on_a_stored_study(tmp_path):
+def test_no_analysis_needs_a_reader_on_a_stored_study(tmp_path):
     pb.init(tmp_path / "study", write(tmp_path / "a.csv", VERDICTS))
     program = """if True:
         import sys
         import profbench_utils as pb
-        for name in set(pb.__all__) - {"init", "add"}:
+        call_models = {"judge", "generate", "sweep", "evaluate", "grade", "grade_async", "reward"}
+        for name in set(pb.__all__) - call_models - {"init", "add"}:
             getattr(pb, name)
         for study in ["paper", "example", sys.argv[1]]:
             pb.score(study)
