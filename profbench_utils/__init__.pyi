@@ -39,6 +39,5 @@ from .stats.own_metrics import orders as orders
 from .stats.ranking import pareto_frontier as pareto_frontier
 from .stats.vendors import openness as openness
 from .stats.vendors import vendor as vendor
-from .study.labelling import rater_agreement as rater_agreement
 from .study.schema import choose as choose
 from .study.schema import split_types as split_types

@@ -52,7 +52,7 @@ def _letter_width(letter: str) -> float:
     from matplotlib import get_data_path
     from matplotlib.ft2font import FT2Font, LoadFlags
 
-    if letter == "−" or not letter.isascii():
+    if not letter.isascii():
         return _EM * 0.78 if letter in "−×" else _width(anyascii(letter)) + 0.17 * _EM * (letter != "\xa0")
     if not letter.isalnum() and letter not in " .,:;-()[]/'%$":
         return _EM

@@ -10,7 +10,7 @@ from profbench_utils.errors import InputError
 from profbench_utils.models.running import run_judge
 from profbench_utils.models.verdicts import held_rows
 from profbench_utils.study import drawing, scoring
-from profbench_utils.study.schema import REPORT, Record, Study
+from profbench_utils.study.schema import REPORT, Record, share_design
 from profbench_utils.study.store import read_run, read_study, save_verdicts
 
 
@@ -33,11 +33,12 @@ def run_share(
         return drawing.draw_share(study, name, own, is_free[own.index], part, seed)
 
     shares = {generator: drawn_at(share, generator) for generator in groups}
-    planned = Study(judges={name: {"shares": shares}})
-    is_drawn = pd.concat(planned.share_of(name, *own)["drawn"] for own in groups.items())[pairs.index].to_numpy()
+    design = pd.concat(share_design(shares[generator], own) for generator, own in groups.items())
+    is_drawn = design["drawn"][pairs.index].to_numpy()
     shares = {generator: own for generator, own in shares.items() if own["pairs"]}
     # A smaller share stands until the larger one is complete.
-    meanwhile = shares | {own: drawn_at(stored[own]["share"], own) for own in shares.keys() & stored.keys()}
+    growing = [own for own in shares.keys() & stored.keys() if stored[own]["share"] < share]
+    meanwhile = shares | {own: drawn_at(stored[own]["share"], own) for own in growing}
 
     def run(chosen: np.ndarray, kept: Record = meanwhile) -> Summary:
         return run_judge(path, pairs[chosen], name, settings, options, shares=kept)
@@ -45,7 +46,7 @@ def run_share(
     report = pairs.groupby(REPORT).ngroup().to_numpy()
     worth = scoring.worth(report, pairs["weight"].to_numpy(float))
     rounds, asked, is_live = [run(is_drawn)], is_drawn, not (options.dry_run or options.export_batch)
-    may_be_followed_up = (np.bincount(report, is_drawn & (worth < 0))[report] > 0) & (study.clip == "reports")
+    may_be_followed_up = (scoring.in_report(report, is_drawn & (worth < 0)) > 0) & (study.clip == "reports")
     while is_live and may_be_followed_up.any() and not rounds[-1].stopped:
         met = held_rows(path, pairs, name)[1]["verdict"].to_numpy(float, na_value=np.nan)
         if not (more := drawing.unsettled(report, worth, met, is_drawn) & ~asked).any():

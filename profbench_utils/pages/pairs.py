@@ -33,10 +33,9 @@ def with_outcomes(table: pd.DataFrame, clip: Clip) -> pd.DataFrame:
     codes = np.select([case.to_numpy(bool) for case in cases.values()], list(range(len(cases))), len(cases))
     report, weight = table.groupby(["judge", *REPORT]).ngroup().to_numpy(), table["weight"].to_numpy(float)
     worth, met = scoring.worth(report, weight), table["verdict"].fillna(table["weight"] > 0).to_numpy(float)
-    reports, share = table.iloc[np.unique(report, return_index=True)[1]], 1.0
-    levels = ["judge", "generator", "stratum", "task_id", "sample"]
-    for depth in range(2, len(levels)):  # a mean over strata, of means over tasks, of means over samples
-        share /= reports.groupby(levels[:depth])[levels[depth]].transform("nunique").to_numpy()[report]
+    reports = table.iloc[np.unique(report, return_index=True)[1]]
+    reports = reports.assign(graded=reports.groupby(["judge", "generator"]).ngroup())
+    share = scoring.report_parts(reports, ["graded", "stratum", "task_id", "sample"])[report]
     lost = pd.Series(worth.clip(min=0) - scoring.points(report, worth, met, clip), table.index)
     outcome, loses = pd.Categorical.from_codes(codes, [*cases, "No"]), np.where(met, weight < 0, weight > 0)
     return table.assign(outcome=outcome, loses=loses, lost=lost.where(table["graded_in_full"]), share=share)

@@ -26,8 +26,9 @@ def draw(
         raise InputError("No pair is left to label: each has a label already, or lacks its report's text.")
     if size > is_open.sum():
         log.warning(f"Only {is_open.sum()} pairs are unlabelled; the sheet has them all.")
-    need, table = np.ones(is_open.sum()), study.table_of(everything)
+    need = np.ones(is_open.sum())
     if aim:
+        table = study.table_of(everything)
         verdicts = (verdicts_of(table, pairs) if len(table) else pairs[[]])[is_open]
         votes = [own.to_numpy(float) for own in (verdicts.sum(axis=1), verdicts.count(axis=1))]
         need = drawing.needs(drawing.stakes(study, pairs)[is_open], *votes)

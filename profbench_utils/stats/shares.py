@@ -11,7 +11,7 @@ import pandas as pd
 
 from profbench_utils.stats.sums import GRADED, numbered
 from profbench_utils.study import drawing, scoring
-from profbench_utils.study.schema import REPORT, Clip, Study
+from profbench_utils.study.schema import REPORT, Clip, Study, share_design
 
 _PRIOR_PAIRS, _PRIOR_IN_REPORT = 2, 6  # how slowly the drawn verdicts move the predictions, and a report's own
 
@@ -29,7 +29,7 @@ def _adapted(
 
     expected = ~is_penalty * guess  # a report that fails, fails where it was expected to pass
     sums = [is_seen * expected * (error - line), is_seen * expected**2]
-    shortfall, support = (np.bincount(report, own)[report] - own for own in sums)
+    shortfall, support = (scoring.in_report(report, own) - own for own in sums)
     return guess + line + expected * shortfall / (support + _PRIOR_IN_REPORT)
 
 
@@ -54,7 +54,7 @@ def estimated(report: np.ndarray, rows: dict[str, np.ndarray], clip: Clip, adapt
         chance_of_any = -np.expm1(np.bincount(report, np.log1p(-chance * is_incurred)))
         each = below_zero / chance_of_any / np.bincount(report, is_incurred & is_drawn)
         refund = np.where(is_incurred & is_drawn, each[report], 0)
-        verdict[np.bincount(report, drawing.unsettled(report, worth, met, is_drawn))[report] > 0] = np.nan
+        verdict[scoring.in_report(report, drawing.unsettled(report, worth, met, is_drawn)) > 0] = np.nan
     sampling = (1 - chance) * np.nan_to_num(worth * error + refund) ** 2
     return {"verdict": verdict, "refund": refund, "sampling": sampling, "stands_for": 1 / chance, "drawn": is_drawn}
 
@@ -68,7 +68,7 @@ def estimated_rows(study: Study, table: pd.DataFrame, pairs: pd.DataFrame) -> li
     found = []
     for (judge, generator), own in table[table["estimated"]].groupby(GRADED):
         rows, own = pairs[pairs["generator"] == generator], own.set_index("pair")
-        design = study.share_of(judge, generator, rows)
+        design = share_design(study.judges[judge]["shares"][generator], rows)
         met = own["verdict"].reindex(rows.index).to_numpy(float, na_value=np.nan)
         arrays = _arrays(study, rows) | {name: design[name].to_numpy() for name in design} | {"met": met}
         rows = rows.assign(judge=pd.Categorical([judge] * len(rows), table["judge"].cat.categories), given=met)
@@ -90,7 +90,7 @@ def replayed(
     rng, found = np.random.default_rng([seed, crc32(ascii(rows["generator"].iloc[0]).encode())]), []
     for lot in (rng.random(len(rows)) for _ in range(draws)):
         for share in shares:
-            chance = drawing.chances(need, lot, max(drawing.FEWEST_DRAWN, round(share * len(rows))))
+            chance = drawing.chances(need, lot, drawing.share_size(share, len(rows)))
             seen = np.where(lot < chance, met, np.nan)
             while study.clip == "reports" and (more := drawing.unsettled(report, worth, seen, lot < chance)).any():
                 seen[more] = met[more]

@@ -75,7 +75,7 @@ def pair_parts(rows: pd.DataFrame, clip: Clip, keys: list[str] = REPORT) -> dict
         exact = scoring.points(report, worth, met, clip)
         if is_estimate is None:
             return exact
-        has_estimate = np.bincount(report, is_estimate & ~np.asarray(is_given))[report] > 0  # which cannot be clipped
+        has_estimate = scoring.in_report(report, is_estimate & ~np.asarray(is_given)) > 0  # which cannot be clipped
         return np.where(has_estimate, worth * met + rows["refund"].to_numpy(), exact)
 
     def cases(met: np.ndarray) -> dict[str, np.ndarray]:

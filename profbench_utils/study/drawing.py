@@ -5,6 +5,7 @@ a random `lot`, and is drawn if that is below its chance. This is priority sampl
 the number drawn is exact, and a larger draw holds every smaller one.
 """
 
+from functools import partial
 from zlib import crc32
 
 import numpy as np
@@ -21,9 +22,7 @@ _FLOOR = 0.1  # of the mean need, so that no drawn pair stands for a great many
 
 def report_parts(study: Study, pairs: pd.DataFrame) -> np.ndarray:
     """For each pair, its report's part in the generator's overall score."""
-    levels = ["generator", *["domain"] * (study.average == "domains"), "task_id", "sample"]
-    counts = [pairs.groupby(levels[:depth])[levels[depth]].transform("nunique") for depth in range(1, len(levels))]
-    return 1 / np.prod(counts, axis=0)
+    return scoring.report_parts(pairs, ["generator", *["domain"] * (study.average == "domains"), "task_id", "sample"])
 
 
 def stakes(study: Study, pairs: pd.DataFrame) -> np.ndarray:
@@ -46,6 +45,10 @@ def chances(need: np.ndarray, lot: np.ndarray, size: int) -> np.ndarray:
         return np.ones(len(need))
     threshold = np.partition(lot / need, size)[size] * (1 - 1e-12)  # the first that is not drawn
     return np.minimum(1, need * threshold)
+
+
+def share_size(share: float, pairs: int) -> int:
+    return max(FEWEST_DRAWN, round(share * pairs))
 
 
 def forecast(study: Study, pairs: pd.DataFrame, verdicts: pd.DataFrame) -> pd.DataFrame:
@@ -76,7 +79,7 @@ def draw_share(study: Study, judge: str, pairs: pd.DataFrame, is_free: pd.Series
         lot = np.random.default_rng([seed, crc32(ascii((judge, generator)).encode()), len(old)]).random(len(new))
         new = new.join(forecast(study, pairs, study.verdicts).round(4)).assign(lot=lot.round(9))
     rows = pd.concat([own for own in (old, new) if len(own)] or [old])
-    size = max(FEWEST_DRAWN, round(share * len(rows)))
+    size = share_size(share, len(rows))
     rows["chance"] = chances(rows["need"].to_numpy(float), rows["lot"].to_numpy(float), size)
     return {"share": share, "seed": seed, "pairs": rows[SHARE_COLUMNS].to_numpy(object).tolist()}
 
@@ -86,10 +89,7 @@ def unsettled(report: np.ndarray, worth: np.ndarray, met: np.ndarray, is_drawn: 
 
     None are needed once it has earned more than it could lose. Until then its penalties go first, and then the rest.
     """
-
-    def in_report(values: np.ndarray) -> np.ndarray:
-        return np.bincount(report, values)[report]
-
+    in_report = partial(scoring.in_report, report)
     is_open, is_penalty = np.isnan(met), worth < 0
     may_be_clipped = in_report(worth * np.where(is_open, is_penalty, met)) < -1e-9
     is_next = is_open & (is_penalty | (in_report(is_open & is_penalty) == 0))

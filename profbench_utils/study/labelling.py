@@ -1,10 +1,10 @@
-"""A blind sheet of pairs for people to label, and how well they agree."""
+"""A blind sheet of pairs for people to label."""
 
 import hashlib
 
 import pandas as pd
 
-from profbench_utils.study.schema import PAIR, Study
+from profbench_utils.study.schema import PAIR
 
 _CELL_CHARS = 30_000  # a spreadsheet's cell holds 32,767
 
@@ -23,25 +23,3 @@ def blind_sheet(drawn: pd.DataFrame) -> pd.DataFrame:
         sheet[heading] = drawn["response"].str[start : start + _CELL_CHARS]
     first = ["pair", "criterion", "human", "rater"]
     return sheet[[*first, *sheet.columns.drop(first)]].reset_index(drop=True)
-
-
-def rater_agreement(study: Study) -> pd.DataFrame:
-    """Fleiss' `kappa` and the percent `unanimous` among so many `raters`, over all `pairs` with at least that many.
-
-    A rater who is called in where others differ says nothing of how often they do. So those who usually vote in the
-    smallest company count first, and a number of raters that under half of the pairs reach gets no row.
-    """
-    votes = study.votes().assign(raters=lambda own: own.groupby("pair")["human"].transform("size")).query("raters > 1")
-    votes = votes.assign(company=votes.groupby("rater")["raters"].transform("mean")).sort_values(
-        "company", kind="stable"
-    )
-    rows = []
-    for raters in sorted(set(votes["raters"])):
-        yes = (
-            votes[votes["raters"] >= raters].groupby("pair").head(raters).groupby("pair")["human"].mean().astype(float)
-        )
-        if 2 * len(yes) >= votes["pair"].nunique():
-            differ, by_chance = (yes * (1 - yes)).mean() * raters / (raters - 1), yes.mean() * (1 - yes.mean())
-            kappa = 1 - differ / by_chance if by_chance else float("nan")
-            rows.append((raters, len(yes), 100 * yes.isin([0, 1]).mean(), kappa))
-    return pd.DataFrame(rows, columns=["raters", "pairs", "unanimous", "kappa"])

@@ -130,6 +130,15 @@ def positions(rows: pd.DataFrame, among: pd.DataFrame, keys: Sequence[str]) -> n
     return known.get_indexer(pd.MultiIndex(known.levels, codes))
 
 
+def share_design(share: Record, pairs: pd.DataFrame) -> pd.DataFrame:
+    """For one generator's pairs: the `prediction` and `chance` in its share, and whether each was `drawn`."""
+    stored = pd.DataFrame(share["pairs"], columns=SHARE_COLUMNS)
+    place = positions(pairs, stored, [*CRITERION, "sample"])
+    rows = stored[["prediction", "lot", "chance"]].astype(float).reindex(place).set_axis(pairs.index)
+    rows = rows.fillna({"prediction": 0, "lot": 0, "chance": 1})
+    return rows.assign(drawn=rows.pop("lot") < rows["chance"])
+
+
 def has_repeats(rows: pd.DataFrame, keys: list[str]) -> bool:
     """Whether a key stands twice. Sorted hashes rule that out in half the time that pandas takes."""
     values = zip(*(np.asarray(rows[key]).tolist() for key in keys), strict=True)
@@ -262,14 +271,6 @@ class Study:
         stratum = pairs["domain"] if self.average == "domains" else ""
         return pairs.assign(human=(share > 0.5).mask(no_majority), no_majority=no_majority, stratum=stratum)
 
-    def share_of(self, judge: str, generator: str, pairs: pd.DataFrame) -> pd.DataFrame:
-        """For a generator's pairs: the `prediction` and `chance` in the judge's share, and whether each was `drawn`."""
-        stored = pd.DataFrame(self.judges[judge]["shares"][generator]["pairs"], columns=SHARE_COLUMNS)
-        place = positions(pairs, stored.assign(generator=generator), PAIR)
-        rows = stored[["prediction", "lot", "chance"]].astype(float).reindex(place).set_axis(pairs.index)
-        rows = rows.fillna({"prediction": 0, "lot": 0, "chance": 1})
-        return rows.assign(drawn=rows.pop("lot") < rows["chance"])
-
     def table(self, judges: Sequence[str] | None = None, generators: Sequence[str] | None = None) -> pd.DataFrame:
         """The tidy verdict table: a row per judge and pair, with a missing `verdict` where it is unscored.
 
@@ -304,12 +305,12 @@ class Study:
         answers = _current(given, pairs, "verdicts").drop(columns=[*PAIR, "fingerprint"])
         is_owed = ~owed["labelled_only"] | pairs["human"].notna().to_numpy()[owed["pair"]]
         for judge in judges:
-            for generator in self.judges[judge].get("shares", {}):
+            for generator, share in self.judges[judge].get("shares", {}).items():
                 own = owed[(owed["judge"] == judge) & (owed["generator"] == generator)]
                 has_verdict = own["pair"].isin(
                     answers["pair"][answers["verdict"].notna() & (answers["judge"] == judge)]
                 )
-                is_drawn = self.share_of(judge, generator, pairs.iloc[own["pair"]])["drawn"].to_numpy()
+                is_drawn = share_design(share, pairs.iloc[own["pair"]])["drawn"].to_numpy()
                 is_owed[own.index] = (is_owed[own.index] & own["labelled_only"]) | has_verdict | is_drawn
         owed = owed.loc[is_owed, ["judge", "pair"]].sort_values(["judge", "pair"], ignore_index=True)
         facts["chars"] = pairs["response"].str.len()

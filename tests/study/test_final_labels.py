@@ -10,6 +10,7 @@ from statsmodels.stats.inter_rater import fleiss_kappa
 import profbench_utils as pb
 from profbench_utils.study import store
 from profbench_utils.study.schema import FINAL, PAIR
+from tests.cells import run_cells
 from tests.samples import ROOT
 
 
@@ -73,22 +74,31 @@ def test_a_sheet_of_corrections_changes_votes_where_it_names_raters(tmp_path):
     )
 
 
+@pytest.fixture(scope="module")
+def rater_agreement(tmp_path_factory):
+    """The overview notebook's, for a study."""
+    notebook = run_cells(
+        "overview", tmp_path_factory.mktemp("out"), lambda cells: [c for c in cells if "def rater" in c]
+    )
+    return lambda study: notebook["rater_agreement"](study.votes())
+
+
 @pytest.mark.parametrize("third", ["rater_0", "rater_3"])
-def test_a_rater_who_settles_ties_leaves_the_others_kappa_as_it_was(third):
+def test_a_rater_who_settles_ties_leaves_the_others_kappa_as_it_was(rater_agreement, third):
     first, second = np.arange(20) % 2, np.r_[np.arange(16) % 2, 1, 0, 1, 0]
     sheet = graded(20, **{third: np.where(first == second, np.nan, 1)}, rater_1=first, rater_2=second)
     # 16 of 20 agree, and half would by chance.
-    assert pb.rater_agreement(pb.load(sheet)).to_numpy().tolist() == [[2, 20, 80, pytest.approx(0.6)]]
+    assert rater_agreement(pb.load(sheet)).to_numpy().tolist() == [[2, 20, 80, pytest.approx(0.6)]]
 
 
 @pytest.mark.parametrize("raters", [2, 3, 5])
-def test_kappa_is_statsmodels(raters):
+def test_kappa_is_statsmodels(rater_agreement, raters):
     rng = np.random.default_rng(raters)
     votes = rng.random((raters, 30)) < rng.random(30)
-    found = pb.rater_agreement(pb.load(graded(30, **{f"rater_{place}": own for place, own in enumerate(votes)})))
+    found = rater_agreement(pb.load(graded(30, **{f"rater_{place}": own for place, own in enumerate(votes)})))
     assert found["kappa"].item() == pytest.approx(fleiss_kappa(np.column_stack([votes.sum(0), (~votes).sum(0)])))
 
 
-def test_kappa_needs_two_raters_and_both_answers():
-    assert pb.rater_agreement(pb.load(graded(2, human=1))).empty and pb.rater_agreement(pb.load("paper")).empty
-    assert pb.rater_agreement(pb.load(graded(2, rater_1=1, rater_2=1)))["kappa"].isna().item()
+def test_kappa_needs_two_raters_and_both_answers(rater_agreement):
+    assert rater_agreement(pb.load(graded(2, human=1))).empty and rater_agreement(pb.load("paper")).empty
+    assert rater_agreement(pb.load(graded(2, rater_1=1, rater_2=1)))["kappa"].isna().item()
